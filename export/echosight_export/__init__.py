@@ -1,0 +1,1 @@
+"""Checkpoints to bundles, and bundles to TensorRT engines."""

@@ -1,0 +1,1 @@
+"""Wire formats and links to the vehicle, and the harness that plays one."""

@@ -1,0 +1,1 @@
+"""What runs on board: readers, detection, autofocus, recognition and the daemon."""

@@ -1,0 +1,1 @@
+"""Autofocus: estimators propose phase corrections, and the judge chooses among them."""

@@ -1,0 +1,1 @@
+"""Few-shot recognition: windows, galleries and the heads fitted to them."""

@@ -1,0 +1,1 @@
+"""Simulated radar and sonar scenes, and the motion errors that blur them."""

@@ -1,0 +1,1 @@
+"""Data engines, networks, training and evaluation."""

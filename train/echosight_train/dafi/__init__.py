@@ -1,0 +1,1 @@
+"""The autofocus judge (DAFI)."""

@@ -1,0 +1,89 @@
+"""Training cases made as the loop makes them: real estimates, ranked against a known truth."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import fft
+
+from echosight_runtime.arrays import ComplexArray, FloatArray, Rng
+from echosight_runtime.focus.aperture import Aperture, choose_tiles, measure_aperture, spread_phase
+from echosight_runtime.focus.carrier import measure_carrier
+from echosight_runtime.focus.estimators import ESTIMATORS, named_estimators
+from echosight_runtime.focus.evidence import Versions, corrected_versions
+from echosight_runtime.focus.pga import PhaseGradient
+from echosight_simulation.motion import blurred, random_phase_error
+from echosight_train.dafi.truths import Truths
+
+IN_FOCUS_SHARE = 0.3
+MAGNITUDE_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class ProposalCases:
+    truths: Truths
+    window_px: tuple[int, int]
+
+    def __call__(self, size: int, done: float, rng: Rng) -> tuple[FloatArray, ...]:
+        cases = []
+        for index in range(size):
+            if index % 2 == 0:
+                truth = self.truths.draw(rng)
+            cases.append(self._case(truth, rng))
+        windows, evidence = zip(*((each.windows, each.evidence) for each, _ in cases), strict=True)
+        return np.stack(windows), np.stack(evidence), np.stack([quality for _, quality in cases])
+
+    def _case(self, truth: ComplexArray, rng: Rng) -> tuple[Versions, FloatArray]:
+        rms_rad = 0.0 if rng.random() < IN_FOCUS_SHARE else np.exp(rng.uniform(-0.9, 1.3))
+        truth, image = blur_and_crop(truth, rms_rad, rng)
+        phasors = measure_carrier(image).phasors(image.shape[1])
+        aperture = measure_aperture(image, phasors, choose_tiles(image))
+        aperture = replace(aperture, spectra=aperture.spectra * float(rng.lognormal(0, 0.04)))
+        proposals = [estimate(aperture) for estimate in named_estimators(None).values()]
+        strays = [_wild_pga(aperture, rng), _stray(aperture, proposals, rng)]
+        phases = np.array([np.zeros(aperture.bins), *proposals, *strays], np.float32)
+        versions = corrected_versions(aperture, phases, self.window_px)
+        if rng.random() < MAGNITUDE_SHARE:
+            versions = versions.without_phase()
+        return versions, qualities(image * phasors, truth * phasors, phases)
+
+
+def blur_and_crop(truth: ComplexArray, rms_rad: float, rng: Rng) -> tuple[ComplexArray, ComplexArray]:
+    """The truth and its blurred copy, less the ends, where the blur wraps round."""
+    margin = min(8, truth.shape[1] // 6)
+    image = blurred(truth, rms_rad, rng) if rms_rad else truth
+    return truth[:, margin:-margin], np.ascontiguousarray(image[:, margin:-margin])
+
+
+def qualities(image: ComplexArray, truth: ComplexArray, phases: FloatArray) -> FloatArray:
+    """The squared coherence with the truth that each correction would give, at its best shift."""
+    bins = image.shape[1]
+    cross = (fft.fft(image) * fft.fft(truth).conj()).sum(axis=0)
+    cross /= bins * np.linalg.norm(image) * np.linalg.norm(truth)
+    turns = np.exp(-1j * np.array([spread_phase(phase, bins) for phase in phases]))
+    match = np.abs(fft.fft(fft.fftshift(cross * turns, 1), 8 * bins)) ** 2
+    near = np.abs(fft.fftfreq(8 * bins, 1 / bins)) <= 3  # a larger shift is damage
+    return match[:, near].max(axis=1).astype(np.float32)
+
+
+def _wild_pga(aperture: Aperture, rng: Rng) -> FloatArray:
+    """PGA as other tools run it: long, on few lines, and free to sharpen noise."""
+    estimate = PhaseGradient(
+        iterations=int(rng.integers(3, 15)),
+        widest=rng.uniform(0.3, 0.95),
+        narrowest_px=rng.uniform(4, 14),
+        weighted=rng.random() < 0.2,
+        most_tiles=int(rng.integers(1, 5)),
+    )
+    return estimate(aperture)
+
+
+def _stray(aperture: Aperture, proposals: list[FloatArray], rng: Rng) -> FloatArray:
+    """Something else that the judge may be asked about."""
+    kind = rng.random()
+    if kind < 0.05:
+        return ESTIMATORS["map-drift"](aperture)
+    if kind < 0.35:
+        return random_phase_error(aperture.weight, np.exp(rng.uniform(-1.2, 1.2)), rng)
+    if kind < 0.6:
+        return _wild_pga(aperture, rng)
+    return np.mean(proposals, axis=0) * rng.uniform(0.4, 1.1)

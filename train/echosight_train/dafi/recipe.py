@@ -1,0 +1,35 @@
+"""What a DAFI recipe may say."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from echosight_runtime.settings import Settings
+from echosight_train.schedule import Schedule
+
+
+class Network(Settings, frozen=True):
+    kind: Literal["compact", "paper"] = "compact"
+    window_px: tuple[
+        Annotated[int, Meta(ge=16, le=256, multiple_of=16)], Annotated[int, Meta(ge=16, le=256)]
+    ] = (32, 64)
+    """In range and azimuth."""
+
+
+class DafiRecipe(Settings, frozen=True):
+    network: Network
+    schedule: Schedule
+    pairs: Literal["proposals", "borrowed-phase"] = "proposals"
+    """Real estimator outputs ranked against the truth, or the paper's self-supervised pairs."""
+    chips: tuple[str, ...] = ()
+    """Files or folders of well-focused complex chips, relative to the data folder."""
+    range_direction: Literal["up", "down", "left", "right"] | None = None
+    """For chips whose files do not say."""
+    simulated_share: Annotated[float, Meta(ge=0, le=1)] = 0.5
+    validation_share: Annotated[float, Meta(gt=0, lt=1)] = 0.15
+    validation_cases: Annotated[int, Meta(ge=2)] = 600
+    seed: int = 0
+    start_from: str = ""
+    """A checkpoint to fine-tune, or `shipped`."""
+    fine_tuning: Schedule | None = None
+    """For `evaluate dafi`, on labelled pairs."""

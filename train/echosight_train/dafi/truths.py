@@ -1,0 +1,57 @@
+"""Well-focused images to blur: real chips, varied, and simulated scenes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from echosight_runtime.arrays import ComplexArray, Rng
+from echosight_runtime.focus.carrier import measure_carrier
+from echosight_simulation.scenes import random_scene
+
+SCENE_SHARES = {
+    "bare": 0.12,
+    "terrain": 0.13,
+    "points": 0.12,
+    "outline": 0.3,
+    "vehicle": 0.11,
+    "ship": 0.04,
+    "seabed": 0.18,
+}
+LARGEST_PX = 144
+
+
+def centred(image: ComplexArray) -> ComplexArray:
+    """The image with unit mean amplitude and its azimuth spectrum centred."""
+    image = np.ascontiguousarray(image / np.abs(image).mean(), np.complex64)
+    return image * measure_carrier(image).phasors(image.shape[1])
+
+
+@dataclass(frozen=True)
+class Truths:
+    real: Sequence[ComplexArray]
+    """(range, azimuth) images."""
+    simulated_share: float
+
+    def draw(self, rng: Rng) -> ComplexArray:
+        """A random image whose azimuth spectrum is centred."""
+        if not self.real or rng.random() < self.simulated_share:
+            kind = rng.choice(list(SCENE_SHARES), p=list(SCENE_SHARES.values()))
+            shape = rng.choice([24, 48, 64, 64, 80, 96]), rng.choice([48, 64, 64, 80, 96, 96, 120])
+            return random_scene(kind, (int(shape[0]), int(shape[1])), rng)
+        image = self._real(rng)
+        if rng.random() < 0.15:  # a larger scene
+            other = self._real(rng)
+            if other.shape == image.shape:
+                return np.concatenate([image, other], axis=rng.integers(2))
+        return image
+
+    def _real(self, rng: Rng) -> ComplexArray:
+        image = self.real[rng.integers(len(self.real))]
+        top, left = (rng.integers(max(side - LARGEST_PX, 0) + 1) for side in image.shape)
+        image = image[top : top + LARGEST_PX, left : left + LARGEST_PX]
+        image = image[:: rng.choice([-1, 1]), :: rng.choice([-1, 1])]
+        if rng.random() < 0.25:  # range is focused too, so it can stand in for azimuth
+            image = image.T
+        image = np.roll(image, rng.integers(-8, 9), axis=0)
+        return centred(image.conj() if rng.random() < 0.5 else image)

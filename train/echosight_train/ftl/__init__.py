@@ -1,0 +1,1 @@
+"""The few-shot extractor (FTL)."""

@@ -1,0 +1,90 @@
+"""The extractor, and the classifier that teaches it."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from echosight_train.ftl.pooling import BdcPooling
+from echosight_train.ftl.recipe import Network
+from echosight_train.resnet import ResNet
+
+EMBEDDING = 192
+COSINE_SCALE = 16.0
+TEMPERATURE = 4.0
+NEW_LAYER_PACE = 3.0  # against the pretrained ones
+
+
+class Extractor(nn.Module):
+    """Maps windows, (batch, 1, side, side), to features that a linear head can classify."""
+
+    def __init__(self, settings: Network) -> None:
+        super().__init__()
+        self.settings = settings
+        self.backbone = ResNet(settings.backbone, settings.stages, settings.last_stride)
+        sides = [settings.window_px // 2 ** (stage + 2) for stage in range(settings.stages)]
+        sides[-1] = sides[-2] // settings.last_stride
+        pooled = {"average": [], "bdc": [-1], "pyramid": [-2, -1]}[settings.pooling]
+        self.poolings = nn.ModuleList(
+            BdcPooling(self.backbone.channels[stage], settings.bdc_channels, sides[stage] ** 2)
+            for stage in pooled
+        )
+        sizes = [pooling.size for pooling in self.poolings]
+        self.size = sum(sizes) or self.backbone.channels[-1]
+        if settings.pooling == "pyramid":
+            joined = self.size + self.backbone.channels[-1]
+            self.embedding = nn.Sequential(
+                nn.BatchNorm1d(joined), nn.Linear(joined, EMBEDDING), nn.BatchNorm1d(EMBEDDING)
+            )
+            self.size = EMBEDDING
+
+    def parts(self, windows: Tensor) -> list[Tensor]:
+        """Each kind of feature. The first is the one that training classifies."""
+        stages = self.backbone(windows)
+        average = stages[-1].mean((2, 3))
+        if self.settings.pooling == "average":
+            return [average]
+        if self.settings.pooling == "bdc":
+            return [self.poolings[0](stages[-1])]
+        covariances = [pool(maps) for pool, maps in zip(self.poolings, stages[-2:], strict=True)]
+        embedding = self.embedding(torch.cat([*covariances, average.float()], 1))
+        return [embedding, *covariances, average, *stages[-2:]]
+
+    def forward(self, windows: Tensor) -> Tensor:
+        return self.parts(windows)[0]
+
+    def train(self, mode: bool = True) -> "Extractor":
+        super().train(mode)
+        if self.settings.pretrained:
+            self.backbone.eval()
+        return self
+
+
+class Pupil(nn.Module):
+    """An extractor with a classifier over the base classes."""
+
+    def __init__(self, settings: Network, classes: int) -> None:
+        super().__init__()
+        self.extractor = Extractor(settings)
+        self.dropout = nn.Dropout(0.5 if settings.pooling == "bdc" else 0)
+        self.cosine = settings.classifier == "cosine"
+        self.classifier = nn.Linear(self.extractor.size, classes, bias=not self.cosine)
+        if settings.pretrained:
+            for layer in set(self.modules()) - set(self.extractor.backbone.modules()):
+                layer.pace = NEW_LAYER_PACE  # type: ignore[assignment]
+
+    def forward(self, windows: Tensor) -> Tensor:
+        features = self.dropout(self.extractor.parts(windows)[0])
+        if not self.cosine:
+            return self.classifier(features).float()
+        directions = functional.normalize(self.classifier.weight)
+        return COSINE_SCALE * (functional.normalize(features) @ directions.T).float()
+
+
+def distillation_loss(logits: Tensor, labels: Tensor, teacher_logits: Tensor | None) -> Tensor:
+    """Cross entropy, averaged with the divergence from the previous generation if there is one."""
+    loss = functional.cross_entropy(logits, labels)
+    if teacher_logits is None:
+        return loss
+    pupil, teacher = ((each / TEMPERATURE).log_softmax(1) for each in (logits, teacher_logits))
+    divergence = functional.kl_div(pupil, teacher, reduction="batchmean", log_target=True)
+    return (loss + TEMPERATURE**2 * divergence) / 2

@@ -1,0 +1,128 @@
+"""Data engines that draw a fresh view of a simulated object on every call."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import ndimage
+
+from echosight_runtime.arrays import FloatArray, Rng
+from echosight_runtime.recognition.window import Framing, clutter_level
+from echosight_simulation import ground
+from echosight_simulation.imaging import Placement, Sensor, render
+from echosight_simulation.seabed_objects import random_seabed_object
+from echosight_simulation.target import Target
+from echosight_simulation.vehicles import random_ship, random_vehicle
+
+View = tuple[FloatArray, Framing]
+"""An amplitude image with its shadows up, and how a gallery of such images would frame it."""
+
+CANVAS = (96, 72)
+FIELD_PX = (80.0, 64.0)
+
+
+@dataclass
+class SimulatedEngine:
+    """Each class is one random object. What a survey holds constant is constant in a class."""
+
+    classes: int
+    seed: int
+    make_target: Callable[[Rng], Target]
+    view_target: Callable[[Target, Rng, Rng], View]
+    _targets: dict[int, Target] = field(default_factory=dict)
+
+    def view(self, label: int, rng: Rng) -> View:
+        if label not in self._targets:
+            self._targets[label] = self.make_target(np.random.default_rng([self.seed, label, 0]))
+        survey = np.random.default_rng([self.seed, label, 1])
+        return self.view_target(self._targets[label], survey, rng)
+
+
+def vehicles(classes: int, seed: int) -> SimulatedEngine:
+    return SimulatedEngine(classes, seed, random_vehicle, _view_vehicle)
+
+
+def seabed_objects(classes: int, seed: int) -> SimulatedEngine:
+    return SimulatedEngine(classes, seed, random_seabed_object, _view_seabed_object)
+
+
+def ships(classes: int, seed: int) -> SimulatedEngine:
+    return SimulatedEngine(classes, seed, random_ship, _view_ship)
+
+
+def _view_vehicle(target: Target, survey: Rng, rng: Rng) -> View:
+    depression = survey.uniform(15, 17) if survey.random() < 0.8 else survey.uniform(17, 40)
+    depression += rng.uniform(-1.5, 1.5) + rng.uniform(0, 15) * (rng.random() < 0.08)
+    band = rng.uniform(0.7, 0.9)
+    sensor = Sensor(
+        pixel_m=0.2 * survey.lognormal(0, 0.06),
+        depression_deg=depression,
+        band=(band, band * rng.uniform(0.88, 1.05)),
+        taper=rng.uniform(0.7, 0.95),
+        noise=rng.uniform(0.17, 0.45),
+    )
+    amplitude = _image(ground.field(CANVAS, rng), target, sensor, rng, gain_spread=0.17)
+    ceiling = float(np.exp(rng.uniform(np.log(8), np.log(22))))
+    if rng.random() < 0.6:  # as saved in an 8-bit picture
+        grain = rng.standard_normal(CANVAS, dtype=np.float32) * rng.uniform(0, 0.15)
+        amplitude = np.clip(amplitude + grain, 0.02, ceiling * rng.uniform(0.65, 1.1))
+    return amplitude, Framing(FIELD_PX, ceiling)
+
+
+def _view_seabed_object(target: Target, survey: Rng, rng: Rng) -> View:
+    length_px, boxed, turns = survey.uniform(24, 46), survey.random() < 0.7, survey.integers(-4, 4)
+    sensor = Sensor(
+        pixel_m=max(target.length_m / length_px, target.spacing_m),
+        depression_deg=survey.uniform(12, 45) * rng.lognormal(0, 0.15),
+        band=(rng.uniform(0.6, 1), survey.uniform(0.3, 1) * rng.uniform(0.75, 1)),
+        taper=rng.uniform(0.2, 0.9),
+        noise=rng.uniform(0.1, 0.7),
+    )
+    amplitude = _image(ground.seabed(CANVAS, rng), target, sensor, rng, gain_spread=0.3)
+    amplitude = as_displayed(amplitude, survey, rng)
+    if not boxed:
+        return amplitude, Framing(FIELD_PX, loose_ceiling(amplitude, rng))
+    half = target.length_m / sensor.pixel_m / 2
+    above, below, left, right = (half * rng.uniform([0.9, 0.8, 0.9, 0.9], [2.2, 1.3, 1.4, 1.4])) + 2
+    box = amplitude[
+        max(0, int(60 - above)) : int(60 + below), max(0, int(36 - left)) : int(36 + right)
+    ]
+    # Pictures from forward-looking sonars are saved with range along any side.
+    return np.ascontiguousarray(np.rot90(box, max(turns, 0))), Framing(
+        None, loose_ceiling(box, rng)
+    )
+
+
+def _view_ship(target: Target, survey: Rng, rng: Rng) -> View:
+    sensor = Sensor(
+        pixel_m=target.length_m / survey.uniform(18, 50),
+        depression_deg=rng.uniform(45, 62),
+        band=(rng.uniform(0.6, 0.9), rng.uniform(0.3, 0.8)),
+        taper=rng.uniform(0.2, 0.7),
+        noise=0.6,
+    )
+    amplitude = _image(ground.field(CANVAS, rng), target, sensor, rng, gain_spread=0.4)
+    return amplitude, Framing(FIELD_PX, loose_ceiling(amplitude, rng))
+
+
+def _image(
+    level: FloatArray, target: Target, sensor: Sensor, rng: Rng, gain_spread: float
+) -> FloatArray:
+    row, column = rng.normal((58, 36), 1.5)
+    heading, gain = rng.uniform(0, 2 * np.pi), rng.lognormal(0, gain_spread)
+    return np.abs(render(level, [Placement(target, row, column, heading, gain)], sensor, rng))
+
+
+def as_displayed(amplitude: FloatArray, survey: Rng, rng: Rng) -> FloatArray:
+    """What sonar software does before saving: average looks, compress and clip."""
+    looks = survey.uniform(0, 1.3, 2) * rng.uniform(0.6, 1.3)
+    shown = ndimage.gaussian_filter(amplitude, looks) ** (
+        survey.uniform(0.3, 1.2) * rng.uniform(0.85, 1.15)
+    )
+    return np.minimum(shown, float(shown.max()) * rng.uniform(0.55, 1.2))
+
+
+def loose_ceiling(amplitude: FloatArray, rng: Rng) -> float:
+    """A ceiling near this image's peak, as one set from other examples would be."""
+    peak = max(float(amplitude.max()) / (clutter_level(amplitude) or 1.0), 1.3)
+    return float(peak ** rng.uniform(0.75, 1.25))
