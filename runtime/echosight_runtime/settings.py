@@ -26,6 +26,16 @@ def load_settings(path: Path | None, kind: type[Record], overrides: Sequence[str
         raise InputError(f"{path or 'settings'}: {error}") from error
 
 
+def overridden(record: Record, overrides: Sequence[str]) -> Record:
+    table = msgspec.to_builtins(record)
+    for override in overrides:
+        _apply(table, override)
+    try:
+        return msgspec.convert(table, type(record))
+    except msgspec.ValidationError as error:
+        raise InputError(f"--set: {error}") from error
+
+
 def _apply(table: Any, override: str) -> None:
     keys, equals, text = override.partition("=")
     if not equals:

@@ -14,29 +14,48 @@ from echosight_simulation.seabed_objects import random_seabed_object
 from echosight_simulation.target import Target
 from echosight_simulation.vehicles import random_ship, random_vehicle
 
+WIDE_BEAM_SHARES = {"outline": 0.6, "seabed": 0.6, "isolated": 0.8, "terrain": 0.25}
 STOCK = 64  # objects of each kind, kept because they take longer to build than to image
 
 
 def random_scene(kind: str, shape: Shape, rng: Rng) -> ComplexArray:
     """A scene of one of the kinds in `SCENES`, through a random aperture."""
     scene = SCENES[kind](shape, rng).astype(np.complex64)
-    band = rng.uniform(0.55, 1) if rng.random() < 0.7 else rng.uniform(0.22, 0.55)
-    sensor = Sensor(band=(rng.uniform(0.4, 1), band), taper=rng.uniform(0, 1))
-    if kind in ("outline", "seabed") and rng.random() < 0.6:
-        scene = fft.ifft2(fft.fft2(scene) * _wedge(shape, sensor, rng))
+    bands = [
+        rng.uniform(0.55, 1) if rng.random() < usual else np.exp(rng.uniform(np.log(least), -0.6))
+        for usual, least in ((0.65, 0.13), (0.6, 0.22))
+    ]
+    sensor = Sensor(band=(bands[0], bands[1]), taper=rng.uniform(0, 1))
+    if rng.random() < WIDE_BEAM_SHARES.get(kind, 0):
+        scene = _through_wide_beam(scene, sensor, rng)
     else:
         scene = through_aperture(scene, sensor)
-    return scene + speckle(shape, rng) * float(np.exp(rng.uniform(-4.5, -1.2)))
+    return scene + speckle(shape, rng) * float(np.exp(rng.uniform(-5, -1.4)))
 
 
-def _wedge(shape: Shape, sensor: Sensor, rng: Rng) -> FloatArray:
-    """The spectrum of a wide-band, wide-beam sonar: higher frequencies span more azimuth."""
-    down, across = fft.fftfreq(shape[0])[:, None] / sensor.band[0], fft.fftfreq(shape[1])
-    position = across / sensor.band[1] / (1 + rng.uniform(0.3, 1.1) * down.clip(-0.5, 0.5))
-    weights = (np.abs(down) <= 0.5) * (np.abs(position) <= 0.5)
-    weights = weights * (1 - sensor.taper * np.sin(np.pi * position) ** 2)
-    weights *= 1 - rng.random() * np.sin(np.pi * down) ** 2
-    return (weights / np.sqrt(np.mean(weights**2))).astype(np.float32)
+def _through_wide_beam(scene: ComplexArray, sensor: Sensor, rng: Rng) -> ComplexArray:
+    """As a sonar with tens of degrees of aperture sees it, which fills a sector of the spectrum.
+
+    Over such angles the parts of a scene flare and fade, and an echo that comes late or from
+    above the focal plane stays a little blurred in even a perfect image.
+    """
+    half_angle = rng.uniform(0.15, 0.45)
+    centre = sensor.band[1] / 2 / np.sin(half_angle)
+    down = (fft.fftfreq(len(scene))[:, None] + centre * np.cos(half_angle / 2)).astype(np.float32)
+    across = fft.fftfreq(scene.shape[1]).astype(np.float32)
+    wavenumber, aspect = np.hypot(down, across), np.arctan2(across, down) / half_angle
+    offset = (wavenumber - np.float32(centre)) / np.float32(min(sensor.band[0], 1.2 * centre))
+    weights = np.exp(-np.minimum((2 * offset) ** 2 * np.float32(1.2), 40)) * (np.abs(aspect) < 1)
+    weights *= 1 - np.float32(sensor.taper) * np.sin(np.pi / 2 * aspect) ** 2
+    parts = np.digitize(smooth_field(scene.shape, int(rng.integers(2, 9)), rng), [-0.5, 0.5])
+    unsteady, late_px = rng.uniform(0, 1), rng.exponential(2.5)
+    spectrum = np.zeros_like(scene)
+    for part in range(3):
+        lobes = np.cos(float(rng.uniform(1, 5)) * aspect + float(rng.uniform(0, 7)))
+        delay = (wavenumber - down) * float(2 * np.pi * late_px * rng.normal())
+        response = np.exp(float(unsteady) * lobes) * (np.cos(delay) + 1j * np.sin(delay))
+        spectrum += fft.fft2(scene * (parts == part)) * response
+    return fft.ifft2(spectrum * (weights / np.sqrt(np.mean(weights**2))).astype(np.float32))
 
 
 @lru_cache(maxsize=3 * STOCK)
@@ -90,6 +109,25 @@ def _outline(shape: Shape, rng: Rng) -> ComplexArray:
     return scene + body * speckle(shape, rng) * brightness * rng.uniform(0, 0.4)
 
 
+def _isolated(shape: Shape, rng: Rng) -> ComplexArray:
+    """One object against next to nothing, as in a tank, in mid-water or on smooth mud."""
+    scene = np.zeros(shape, np.complex64)
+    half = rng.uniform(0.06, 0.33, 2) * shape
+    centre, angle = rng.normal(0.5, 0.05, 2) * shape, rng.uniform(0, np.pi) * (rng.random() < 0.8)
+    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    count = int(np.exp(rng.uniform(2, 6.5)))
+    inside = rng.uniform(-1, 1, (count, 2))
+    strength = rng.lognormal(0, rng.uniform(0.2, 0.9), count) * _turns(count, rng) / np.sqrt(count)
+    scene += _deposit(shape, centre + (inside * half) @ turn, strength)
+    wavenumber, along = rng.uniform(1, 6), np.linspace(-1, 1, 120)
+    for side in range(4):
+        edge = np.c_[along, (1 - rng.uniform(0, 0.3) * along**2) * (-1) ** side]
+        path = centre + (np.roll(edge, side // 2, axis=1) * half) @ turn
+        echo = np.exp(1j * (wavenumber * path[:, 0] + np.cumsum(rng.normal(0, 0.15, 120))))
+        scene += _deposit(shape, path, echo * rng.lognormal(-3.5, 1))
+    return scene * 40 * rng.lognormal(2.2, 0.7) + speckle(shape, rng)
+
+
 def _turns(count: int, rng: Rng) -> ComplexArray:
     return np.exp(2j * np.pi * rng.random(count))
 
@@ -110,6 +148,7 @@ SCENES: dict[str, Callable[[Shape, Rng], ComplexArray]] = {
     "terrain": _terrain,
     "points": _points,
     "outline": _outline,
+    "isolated": _isolated,
     "vehicle": lambda shape, rng: _standing(random_vehicle, ground.field(shape, rng), rng),
     "ship": lambda shape, rng: _standing(random_ship, ground.field(shape, rng), rng),
     "seabed": lambda shape, rng: _standing(random_seabed_object, ground.seabed(shape, rng), rng),

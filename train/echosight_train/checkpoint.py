@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor
 
 from echosight_runtime.atomic import whole_file
@@ -27,7 +27,7 @@ class Checkpoint:
         tensors = {name: each.detach().cpu().contiguous() for name, each in self.tensors.items()}
         header = {"version": VERSION, "kind": self.kind, "facts": self.facts}
         with whole_file(path) as draft:
-            save_file(tensors, draft, {"echosight": msgspec.json.encode(header).decode()})
+            draft.write_bytes(save(tensors, {"echosight": msgspec.json.encode(header).decode()}))
 
     @classmethod
     def load(cls, path: Path, kind: str) -> "Checkpoint":

@@ -102,6 +102,11 @@ def start_accelerator() -> Accelerator:
     return Accelerator(cpu=not torch.cuda.is_available(), mixed_precision="no")
 
 
+def is_chief() -> bool:
+    """Whether this is the one process that writes files."""
+    return bool(start_accelerator().is_main_process)
+
+
 class _Batches(Dataset[Sequence[Array]]):
     def __init__(self, make: MakeBatch, size: int, steps: int, seed: int, process: int) -> None:
         self.make, self.size, self.steps, self.key = make, size, steps, [seed, process]

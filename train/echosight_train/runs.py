@@ -5,10 +5,16 @@ from pathlib import Path
 import msgspec
 
 from echosight_runtime.atomic import whole_file
+from echosight_runtime.bundle import SHIPPED
 from echosight_runtime.errors import InputError
 from echosight_runtime.settings import Settings
 
 RECIPE_FILE = "recipe.toml"
+
+
+def starting_point(name: str, network: str) -> Path:
+    """The checkpoint that a recipe's `start_from` names."""
+    return SHIPPED / f"{network}.safetensors" if name == "shipped" else Path(name)
 
 
 def claim_folder(folder: Path, recipe: Settings) -> None:

@@ -15,6 +15,7 @@ from echosight_runtime.focus.tile_fft import LENGTHS, roots, transform
 from echosight_runtime.focus.vector import LANES
 
 MOST_PIXELS = 7680
+MOST_TILES = 10
 TERMS = 12
 SMALLEST_SIDE = LENGTHS[0]
 
@@ -24,6 +25,8 @@ class Tiling:
     corners: IntArray
     """(tiles, 2): the first row and column of each tile, the most telling first."""
     length: int
+    row_step: int = 1
+    """A tile takes every so many lines, where range is oversampled."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,11 @@ class Aperture:
         return len(self.weight)
 
     @property
+    def band(self) -> float:
+        """The share of the bins that the signal fills."""
+        return 1 / float(self.weight @ self.weight * self.bins)
+
+    @property
     def twiddles(self) -> ComplexArray:
         return roots(self.bins)
 
@@ -48,6 +56,12 @@ class Aperture:
         offset = frequencies(self.bins) - self.weight @ frequencies(self.bins)
         slope = (self.weight * offset) @ phase / max(self.weight @ offset**2, 1e-12)
         return phase - self.weight @ phase - slope * offset
+
+    def corrected(self, phase: FloatArray) -> "Aperture":
+        cos, sin = np.cos(phase)[:, None], np.sin(phase)[:, None]
+        re, im = self.spectra[:, :, 0], self.spectra[:, :, 1]
+        spectra = np.stack([re * cos + im * sin, im * cos - re * sin], axis=2, dtype=np.float32)
+        return Aperture(spectra, self.weight, self.basis)
 
     def rms(self, phase: FloatArray) -> float:
         return float(np.sqrt(self.weight @ phase**2))
@@ -68,30 +82,54 @@ def spread_phase(phase: FloatArray, bins: int) -> FloatArray:
     return np.interp(frequencies(bins) * len(phase) + half, np.arange(len(phase)), rising)
 
 
-def choose_tiles(image: ComplexArray, most_pixels: int = MOST_PIXELS) -> Tiling:
+def choose_tiles(image: ComplexArray, row_step: int | None = None) -> Tiling:
     """Pick the tiles with the most contrast, which is where a phase error shows."""
+    row_step = row_step or range_oversampling(image)
+    image = np.ascontiguousarray(image[::row_step])
     length = max(each for each in LENGTHS if each <= image.shape[1])
-    rows, columns = _starts(len(image), LANES, LANES), _starts(image.shape[1], length, length // 4)
-    count = max(1, most_pixels // (LANES * length))
-    return Tiling(_best_corners(image, rows, columns, length, count), length)
+    rows, columns = starts(len(image), LANES, LANES), starts(image.shape[1], length, length // 4)
+    contrast = tile_contrast(image, rows, columns, length)
+    return Tiling(_best_corners(contrast, rows, columns, length), length, row_step)
+
+
+def range_oversampling(image: ComplexArray) -> int:
+    """How many neighbouring lines say much the same thing."""
+    band = np.sqrt(6 * max(1 - _line_correlation(image), 1e-4)) / np.pi
+    return max(1, min(int(0.3 + 0.6 / band), len(image) // 24))
 
 
 def measure_aperture(image: ComplexArray, phasors: ComplexArray, tiling: Tiling) -> Aperture:
     """Transform the tiles of an image that `phasors` centre."""
+    image = np.ascontiguousarray(image[:: tiling.row_step])
     spectra, weight = _spectra(image, phasors, tiling.corners, roots(tiling.length))
     return Aperture(spectra, weight, _basis(weight, frequencies(tiling.length)))
 
 
 @lru_cache(maxsize=256)
-def _starts(side: int, length: int, step: int) -> IntArray:
+def starts(side: int, length: int, step: int) -> IntArray:
+    """Evenly spaced offsets, at most `step` apart, at which pieces cover a side."""
     room = max(side - length, 0)
     return np.linspace(0, room, -(-room // step) + 1).round().astype(np.int64)
 
 
 @kernel
-def _best_corners(
-    image: ComplexArray, rows: IntArray, columns: IntArray, length: int, count: int
-) -> IntArray:
+def _line_correlation(image: ComplexArray) -> float:
+    alike = energy = 1e-30
+    for row in range(1, len(image), max(1, len(image) // 48)):
+        re = im = power = np.float32(0)
+        for column in range(image.shape[1]):
+            one, other = image[row, column], image[row - 1, column]
+            re += one.real * other.real + one.imag * other.imag
+            im += one.imag * other.real - one.real * other.imag
+            power += one.real**2 + one.imag**2 + other.real**2 + other.imag**2
+        alike += 2 * np.hypot(re, im) / np.sqrt(power + 1e-30)
+        energy += np.sqrt(power)
+    return alike / energy
+
+
+@kernel
+def tile_contrast(image: ComplexArray, rows: IntArray, columns: IntArray, length: int) -> FloatArray:
+    """How far from plain speckle the tile at each of (rows, columns) is."""
     width = image.shape[1]
     contrast = np.empty((len(rows), len(columns)), np.float32)
     sums = np.empty((3, width), np.float32)
@@ -116,8 +154,13 @@ def _best_corners(
             excess = np.log(max(power * filled / amplitude**2, 1.0)) - 0.2
             whole = (filled / (LANES * length)) ** 2
             contrast[band, place] = max(excess, 1e-3) * central / power * whole
-    corners = np.empty((count, 2), np.int64)
-    for found in range(count):
+    return contrast
+
+
+@kernel
+def _best_corners(contrast: FloatArray, rows: IntArray, columns: IntArray, length: int) -> IntArray:
+    corners = np.empty((min(MOST_TILES, MOST_PIXELS // (LANES * length)), 2), np.int64)
+    for found in range(len(corners)):
         band, place = divmod(contrast.argmax(), len(columns))
         if contrast[band, place] < 0:
             return corners[:found]
@@ -144,14 +187,15 @@ def _spectra(
             for offset in range(length):
                 pixel = line[left + offset] * phasors[left + offset]
                 buffers[0, offset, 0, lane], buffers[0, offset, 1, lane] = pixel.real, pixel.imag
-        roots_sum = filled = np.float32(1e-9)
+        roots_sum, squares, filled = np.float32(0), np.float32(1e-30), np.float32(1e-3)
         for offset in range(length):
             for lane in range(LANES):
                 re, im = buffers[0, offset, 0, lane], buffers[0, offset, 1, lane]
                 roots_sum += np.sqrt(np.sqrt(np.sqrt(re * re + im * im)))
+                squares += re * re + im * im
                 filled += np.float32(re * re + im * im > 0)
         # The mean of amplitude ** 0.25 is 0.9417 for unit speckle, and barely feels bright points.
-        level = np.float32((roots_sum / filled / 0.9417) ** 4)
+        level = np.float32(max((roots_sum / filled / 0.9417) ** 4, 3e-3 * np.sqrt(squares / filled)))
         spectrum, _ = transform(buffers[0], buffers[1], twiddles, 1.0)
         gain = np.float32(1) / (level * np.float32(length))
         for row in range(length):

@@ -22,10 +22,10 @@ from echosight_runtime.focus.pixel_cost import (
     smooth,
 )
 from echosight_runtime.focus.tile_fft import refocus, unit_phasors
-from echosight_runtime.focus.vector import LANES, load, store
+from echosight_runtime.focus.vector import LANES, load, spread, store
 
 FLOORS = (0.05, 1.0, 20.0)
-COSTS = 3 * len(FLOORS)  # each floor, on the intensity after 0, 1 and 3 local means
+COSTS = 3 * len(FLOORS) + 1  # each floor after 0, 1 and 3 local means; and the peak of each line
 PULLS = 5
 ROUGHNESSES = 5
 REAL_EVIDENCE = 4 * COSTS + 2
@@ -59,8 +59,9 @@ def given_versions(first: Aperture, second: Aperture, shape: tuple[int, int]) ->
     between = np.angle((one * other.conj()).sum(axis=(0, 2)))
     between = np.unwrap(np.fft.fftshift(between))
     phases = np.zeros((2, first.bins), np.float32)
-    phases[1] = first.without_shift(np.fft.ifftshift(between))
-    return _observe(first, spectra, np.zeros_like(phases), phases, shape)
+    shared = Aperture(spectra[0], (first.weight + second.weight) / 2, (first.basis + second.basis) / 2)
+    phases[1] = shared.without_shift(np.fft.ifftshift(between))
+    return _observe(shared, spectra, np.zeros_like(phases), phases, shape)
 
 
 def _observe(
@@ -72,7 +73,8 @@ def _observe(
 ) -> Versions:
     windows = np.empty((len(phases), 1, *shape), np.float32)
     costs, pulls = _measure(spectra, corrections, aperture.basis, aperture.twiddles, windows)
-    return Versions(windows, _compare(costs, pulls, phases, aperture.weight, spectra[0, 0]))
+    sample = spectra[0, 0] if len(spectra) == 1 else np.hypot(spectra[0, 0], spectra[1, 0])
+    return Versions(windows, _compare(costs, pulls, phases, aperture.weight, sample))
 
 
 @kernel
@@ -126,7 +128,11 @@ def _paint(maps: FloatArray, window: FloatArray, tile: int, tiles: int) -> None:
 
 @inner
 def _line_costs(scratch: Scratch, costs: FloatArray, tile: int) -> None:
-    intensity = scratch.maps[0]
+    intensity, peaks = scratch.maps[0], spread(0)
+    for at in range(LANES, (len(intensity) - 1) * LANES, LANES):
+        power = (load(intensity, at) + 1.0) * 0.1
+        peaks = peaks + (power * power) * (power * power)
+    store(costs[COSTS - 1], tile * LANES, logarithm(peaks) * -1.0)
     for passes in range(3):
         for _ in range(passes):
             smooth(intensity, intensity, scratch.maps[2])

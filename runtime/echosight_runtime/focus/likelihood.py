@@ -30,9 +30,11 @@ class Likelihood:
     def __call__(self, aperture: Aperture) -> FloatArray:
         fixed = (aperture.basis, aperture.twiddles, self.model)
         spectra, starts = aperture.spectra, self._starts
-        costs = descend(spectra[:SEARCH_TILES], *fixed, self._precision[:1], starts, 0)
+        # Oversampled pixels repeat one another, so they weigh less against the prior.
+        precision = self._precision * (0.6 / aperture.band)
+        costs = descend(spectra[:SEARCH_TILES], *fixed, precision[:1], starts, 0)
         point = starts[costs.argmin(), None].copy()
-        descend(spectra, *fixed, self._precision, point, STEPS)
+        descend(spectra, *fixed, precision, point, STEPS)
         return point[0] @ aperture.basis[: self.terms]
 
     @cached_property

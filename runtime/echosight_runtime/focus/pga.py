@@ -25,13 +25,15 @@ class PhaseGradient:
     weighted: bool = True
     """Weight each line by its signal-to-clutter ratio, and not by its energy."""
     most_tiles: int = 3
+    lines: int = LANES
+    """How many lines of each tile count: those whose peaks stand out most."""
 
     def __call__(self, aperture: Aperture) -> FloatArray:
         widest = self.widest * aperture.bins
         widths = widest * min(1, self.narrowest_px / widest) ** (np.arange(self.iterations) / (self.iterations - 1))
         spectra = aperture.spectra[: self.most_tiles]
         return aperture.without_shift(
-            _iterate(spectra, aperture.weight, aperture.twiddles, widths, self.weighted)
+            _iterate(spectra, aperture.weight, aperture.twiddles, widths, self.weighted, self.lines)
         )
 
 
@@ -42,6 +44,7 @@ def _iterate(
     twiddles: ComplexArray,
     widths: FloatArray,
     weighted: bool,
+    lines: int,
 ) -> FloatArray:
     bins = len(weight)
     phase, turns = np.zeros(bins, np.float32), np.empty((2, bins), np.float32)
@@ -51,7 +54,7 @@ def _iterate(
         steps[:] = 0
         for index in range(len(spectra)):
             image, spare = refocus(spectra[index], turns, twiddles, buffers[0], buffers[1])
-            _centre_peaks(image, spare, int(width / 2), weighted)
+            _centre_peaks(image, spare, int(width / 2), weighted, lines)
             spectrum, _ = transform(spare, image, twiddles, 1.0)
             for row in range(bins):
                 (re, im), (last_re, last_im) = read(spectrum, row), read(spectrum, (row - 1) % bins)
@@ -67,7 +70,7 @@ def _iterate(
 
 
 @inner
-def _centre_peaks(image: Tile, centred: Tile, reach: int, weighted: bool) -> None:
+def _centre_peaks(image: Tile, centred: Tile, reach: int, weighted: bool, lines: int) -> None:
     bins = len(image)
     lanes = np.zeros((3, LANES), np.float32)
     peak, where, energy = lanes[0], lanes[1], lanes[2]
@@ -79,7 +82,11 @@ def _centre_peaks(image: Tile, centred: Tile, reach: int, weighted: bool) -> Non
             energy[lane] += power
             centred[row, 0, lane] = centred[row, 1, lane] = 0
     for lane in range(LANES):
-        gain = 1.0
+        rank, gain = 0, 1.0
+        for other in range(LANES):
+            rank += peak[other] * energy[lane] > peak[lane] * energy[other]
+        if rank >= lines:
+            continue
         if weighted:
             gain = np.sqrt(peak[lane] / (energy[lane] + 1e-9) / (energy[lane] - peak[lane] + bins))
         for offset in range(-reach, reach + 1):

@@ -60,8 +60,16 @@ def tone(amplitude: FloatArray, ceiling: float) -> FloatArray:
     if level == 0:
         return np.zeros(amplitude.shape, np.float32)
     ratio = _relative(np.ascontiguousarray(amplitude, np.float32), level, ceiling)
-    gain = CEILING_TONE / math.log((ceiling + SPECKLE_FLOOR) / (1 + SPECKLE_FLOOR))
-    return np.log(ratio) * np.float32(gain)
+    return np.log(ratio) * _tone_gain(ceiling)
+
+
+def untone(tones: FloatArray, ceiling: float) -> FloatArray:
+    """The amplitude, in clutter medians, that has these tones."""
+    return np.maximum(np.exp(tones / _tone_gain(ceiling)) * (1 + SPECKLE_FLOOR) - SPECKLE_FLOOR, 0.01)
+
+
+def _tone_gain(ceiling: float) -> float:
+    return CEILING_TONE / math.log((ceiling + SPECKLE_FLOOR) / (1 + SPECKLE_FLOOR))
 
 
 def resize(tones: FloatArray, side: int) -> FloatArray:
@@ -95,6 +103,16 @@ def find_region(amplitude: FloatArray, framing: Framing) -> Region:
         bright = math.sqrt((1 + SPECKLE_FLOOR) * (framing.ceiling + SPECKLE_FLOOR)) - SPECKLE_FLOOR
         row, column = _centroid(amplitude, row, column, 0.36 * height, 0.45 * width, bright * level)
     return around(row, column)
+
+
+def object_centre(amplitude: FloatArray) -> tuple[float, float]:
+    """The row and column of the brightest object, or the chip's middle if nothing stands out."""
+    rows, columns = amplitude.shape
+    cell, level = max(1, min(rows, columns, 128) // 16), clutter_level(amplitude)
+    if amplitude.max() <= 4.5 * level:  # speckle alone seldom passes this
+        return (rows - 1) / 2, (columns - 1) / 2
+    bright = max(3 * level, math.sqrt(level * float(amplitude.max())))
+    return _centroid(amplitude, *_brightest_cell(amplitude, cell, cell), 4.0 * cell, 4.0 * cell, bright)
 
 
 @kernel

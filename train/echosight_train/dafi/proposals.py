@@ -34,7 +34,7 @@ class ProposalCases:
 
     def _case(self, truth: ComplexArray, rng: Rng) -> tuple[Versions, FloatArray]:
         rms_rad = 0.0 if rng.random() < IN_FOCUS_SHARE else np.exp(rng.uniform(-0.9, 1.3))
-        truth, image = blur_and_crop(truth, rms_rad, rng)
+        truth, image = cropped(truth), cropped(blurred(truth, rms_rad, rng) if rms_rad else truth)
         phasors = measure_carrier(image).phasors(image.shape[1])
         aperture = measure_aperture(image, phasors, choose_tiles(image))
         aperture = replace(aperture, spectra=aperture.spectra * float(rng.lognormal(0, 0.04)))
@@ -47,11 +47,10 @@ class ProposalCases:
         return versions, qualities(image * phasors, truth * phasors, phases)
 
 
-def blur_and_crop(truth: ComplexArray, rms_rad: float, rng: Rng) -> tuple[ComplexArray, ComplexArray]:
-    """The truth and its blurred copy, less the ends, where the blur wraps round."""
-    margin = min(8, truth.shape[1] // 6)
-    image = blurred(truth, rms_rad, rng) if rms_rad else truth
-    return truth[:, margin:-margin], np.ascontiguousarray(image[:, margin:-margin])
+def cropped(image: ComplexArray) -> ComplexArray:
+    """Less the ends, where a blur wraps round and leaves marks that a network would learn."""
+    margin = min(8, image.shape[1] // 6)
+    return np.ascontiguousarray(image[:, margin:-margin])
 
 
 def qualities(image: ComplexArray, truth: ComplexArray, phases: FloatArray) -> FloatArray:
@@ -68,11 +67,12 @@ def qualities(image: ComplexArray, truth: ComplexArray, phases: FloatArray) -> F
 def _wild_pga(aperture: Aperture, rng: Rng) -> FloatArray:
     """PGA as other tools run it: long, on few lines, and free to sharpen noise."""
     estimate = PhaseGradient(
-        iterations=int(rng.integers(3, 15)),
-        widest=rng.uniform(0.3, 0.95),
+        iterations=int(rng.integers(3, 16)),
+        widest=rng.uniform(0.4, 0.98),
         narrowest_px=rng.uniform(4, 14),
-        weighted=rng.random() < 0.2,
-        most_tiles=int(rng.integers(1, 5)),
+        weighted=rng.random() < 0.1,
+        most_tiles=int(rng.integers(2, 7)),
+        lines=int(rng.choice([3, 5, 5, 8, 16])),
     )
     return estimate(aperture)
 

@@ -21,7 +21,7 @@ class DafiRecipe(Settings, frozen=True):
     schedule: Schedule
     pairs: Literal["proposals", "borrowed-phase"] = "proposals"
     """Real estimator outputs ranked against the truth, or the paper's self-supervised pairs."""
-    chips: tuple[str, ...] = ()
+    chips: list[str] = []  # noqa: RUF012  # msgspec copies it
     """Files or folders of well-focused complex chips, relative to the data folder."""
     range_direction: Literal["up", "down", "left", "right"] | None = None
     """For chips whose files do not say."""

@@ -10,13 +10,14 @@ from echosight_runtime.focus.carrier import measure_carrier
 from echosight_simulation.scenes import random_scene
 
 SCENE_SHARES = {
-    "bare": 0.12,
-    "terrain": 0.13,
-    "points": 0.12,
-    "outline": 0.3,
-    "vehicle": 0.11,
-    "ship": 0.04,
-    "seabed": 0.18,
+    "bare": 0.17,
+    "terrain": 0.1,
+    "points": 0.09,
+    "outline": 0.14,
+    "isolated": 0.27,
+    "vehicle": 0.08,
+    "ship": 0.02,
+    "seabed": 0.13,
 }
 LARGEST_PX = 144
 
@@ -37,7 +38,7 @@ class Truths:
         """A random image whose azimuth spectrum is centred."""
         if not self.real or rng.random() < self.simulated_share:
             kind = rng.choice(list(SCENE_SHARES), p=list(SCENE_SHARES.values()))
-            shape = rng.choice([24, 48, 64, 64, 80, 96]), rng.choice([48, 64, 64, 80, 96, 96, 120])
+            shape = rng.choice([32, 48, 64, 64, 96, 96]), rng.choice([48, 64, 64, 80, 96, 96, 120])
             return random_scene(kind, (int(shape[0]), int(shape[1])), rng)
         image = self._real(rng)
         if rng.random() < 0.15:  # a larger scene

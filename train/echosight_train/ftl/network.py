@@ -15,7 +15,7 @@ NEW_LAYER_PACE = 3.0  # against the pretrained ones
 
 
 class Extractor(nn.Module):
-    """Maps windows, (batch, 1, side, side), to features that a linear head can classify."""
+    """Maps windows, (batch, 1, side, side), to one or more kinds of feature."""
 
     def __init__(self, settings: Network) -> None:
         super().__init__()
@@ -37,7 +37,7 @@ class Extractor(nn.Module):
             )
             self.size = EMBEDDING
 
-    def parts(self, windows: Tensor) -> list[Tensor]:
+    def forward(self, windows: Tensor) -> list[Tensor]:
         """Each kind of feature. The first is the one that training classifies."""
         stages = self.backbone(windows)
         average = stages[-1].mean((2, 3))
@@ -47,10 +47,7 @@ class Extractor(nn.Module):
             return [self.poolings[0](stages[-1])]
         covariances = [pool(maps) for pool, maps in zip(self.poolings, stages[-2:], strict=True)]
         embedding = self.embedding(torch.cat([*covariances, average.float()], 1))
-        return [embedding, *covariances, average, *stages[-2:]]
-
-    def forward(self, windows: Tensor) -> Tensor:
-        return self.parts(windows)[0]
+        return [embedding, *covariances, stages[-1]]
 
     def train(self, mode: bool = True) -> "Extractor":
         super().train(mode)
@@ -73,7 +70,7 @@ class Pupil(nn.Module):
                 layer.pace = NEW_LAYER_PACE  # type: ignore[assignment]
 
     def forward(self, windows: Tensor) -> Tensor:
-        features = self.dropout(self.extractor.parts(windows)[0])
+        features = self.dropout(self.extractor(windows)[0])
         if not self.cosine:
             return self.classifier(features).float()
         directions = functional.normalize(self.classifier.weight)

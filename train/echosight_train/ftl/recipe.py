@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from echosight_runtime.chip import Sensor
 from echosight_runtime.settings import Settings
 from echosight_train.resnet import Backbone
 from echosight_train.schedule import Schedule
@@ -15,7 +16,7 @@ class Network(Settings, frozen=True):
     last_stride: Literal[1, 2] = 2
     window_px: Annotated[int, Meta(ge=32, le=256, multiple_of=32)] = 64
     pooling: Literal["average", "bdc", "pyramid"] = "bdc"
-    """`pyramid` joins BDC of the last two stages, coarse layouts and a learned embedding."""
+    """`pyramid` joins a learned embedding, BDC of the last two stages, and the last map."""
     bdc_channels: Annotated[int, Meta(ge=2)] = 128
     classifier: Literal["softmax", "cosine"] = "softmax"
     pretrained: str = ""
@@ -53,4 +54,8 @@ class FtlRecipe(Settings, frozen=True):
     """Rounds of self-distillation after the first training."""
     start_from: str = ""
     """A checkpoint to fine-tune, or `shipped`."""
+    finishing_windows: Annotated[int, Meta(ge=16)] = 3000
+    """How many windows fit the readout, and as many again the confidence."""
+    sensor: Sensor = Sensor()  # noqa: RUF009  # frozen
+    """For real chips whose files do not say."""
     artflow: ArtFlow | None = None

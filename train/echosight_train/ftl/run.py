@@ -4,17 +4,24 @@ from functools import partial
 from pathlib import Path
 
 import msgspec
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from echosight_runtime.arrays import FloatArray
+from echosight_runtime.errors import InputError
 from echosight_train.checkpoint import MODEL_FILE, Checkpoint
 from echosight_train.ftl import simulated
+from echosight_train.ftl.calibration import fit_calibration
 from echosight_train.ftl.glyphs import GlyphEngine, read_glyphs
 from echosight_train.ftl.mixture import DataEngine, Mixture
-from echosight_train.ftl.network import Pupil, distillation_loss
+from echosight_train.ftl.network import Extractor, Pupil, distillation_loss
+from echosight_train.ftl.own_chips import ChipEngine, read_amplitudes, read_pool
+from echosight_train.ftl.readout import Embedder
 from echosight_train.ftl.recipe import Engine, FtlRecipe
-from echosight_train.loop import Task, fit, start_accelerator
-from echosight_train.runs import claim_folder
+from echosight_train.ftl.restyled import RestyledEngine
+from echosight_train.loop import Task, fit, is_chief
+from echosight_train.runs import claim_folder, starting_point
 
 SIMULATED = {
     "vehicles": simulated.vehicles,
@@ -23,21 +30,82 @@ SIMULATED = {
 }
 
 
-def train_ftl(recipe: FtlRecipe, data: Path, folder: Path) -> None:
+def train_ftl(recipe: FtlRecipe, data: Path, folder: Path) -> Path:
+    """Train, or go on training, in `folder`. Returns the finished checkpoint."""
     claim_folder(folder, recipe)
-    engines = [_engine(each, recipe.seed + i, data) for i, each in enumerate(recipe.engines)]
-    mixture = Mixture(engines, [each.share for each in recipe.engines], recipe.network.window_px)
-    torch.manual_seed(recipe.seed)
-    pupil = Pupil(recipe.network, mixture.classes)
-    pupil.extractor.backbone.load_imagenet(recipe.network.pretrained)
-    fit(Task(pupil, mixture, partial(_loss, None)), recipe.schedule, recipe.seed, folder / "generation-0")
+    mixture = build_mixture(recipe, data, folder)
+    generations, seconds = train_generations(recipe, mixture, folder)
+    if is_chief():
+        embedder = Embedder(generations[-1])
+        rng = np.random.default_rng([recipe.seed, 4])
+        torch.manual_seed(recipe.seed)
+        embedder.fit_readout(torch.from_numpy(mixture(recipe.finishing_windows, 1, rng)[0]))
+        calibration = fit_calibration(
+            partial(embed, embedder), mixture.side, recipe.finishing_windows, recipe.seed
+        )
+        facts = {"recipe": msgspec.to_builtins(recipe), "seconds": round(seconds), "calibration": calibration}
+        Checkpoint("ftl", embedder.state_dict(), facts).save(folder / MODEL_FILE)
+    return folder / MODEL_FILE
+
+
+def build_mixture(recipe: FtlRecipe, data: Path, folder: Path) -> Mixture:
+    engines = [_engine(each, recipe, index, data, folder) for index, each in enumerate(recipe.engines)]
+    return Mixture(engines, [each.share for each in recipe.engines], recipe.network.window_px)
+
+
+def train_generations(recipe: FtlRecipe, mixture: Mixture, folder: Path) -> tuple[list[Extractor], float]:
+    """Each generation learns afresh, from the labels and from the generation before it."""
+    pupils: list[Pupil] = []
+    seconds = 0.0
+    for generation in range(recipe.generations + 1):
+        seed = recipe.seed + generation
+        torch.manual_seed(seed)
+        pupil = Pupil(recipe.network, mixture.classes)
+        if recipe.start_from:
+            start = load_embedder(starting_point(recipe.start_from, "extractor"))[0].extractor
+            if start.settings != recipe.network:
+                raise InputError(f"{recipe.start_from}: its network is not the one in this recipe")
+            pupil.extractor.load_state_dict(start.state_dict())
+        elif recipe.network.pretrained:
+            pupil.extractor.backbone.load_imagenet(recipe.network.pretrained)
+        task = Task(pupil, mixture, partial(_loss, pupils[-1] if pupils else None))
+        seconds += fit(task, recipe.schedule, seed, folder / f"generation-{generation}")
+        pupils.append(pupil)
+    return [pupil.extractor for pupil in pupils], seconds
+
+
+def load_embedder(path: Path) -> tuple[Embedder, Checkpoint]:
+    checkpoint = Checkpoint.load(path, "ftl")
+    embedder = Embedder(Extractor(msgspec.convert(checkpoint.facts["recipe"], FtlRecipe).network))
+    embedder.load_state_dict(checkpoint.tensors)
+    return embedder, checkpoint
+
+
+@torch.no_grad()
+def embed(network: nn.Module, windows: FloatArray) -> FloatArray:
+    """Run a network on (windows, side, side)."""
+    batches = torch.from_numpy(windows.copy())[:, None].split(32)
+    return torch.cat([network(batch) for batch in batches]).numpy()
 
 
 def _loss(teacher: Pupil | None, pupil: nn.Module, windows: Tensor, labels: Tensor) -> Tensor:
-    return distillation_loss(pupil(windows), labels, None)
+    with torch.no_grad():
+        taught = teacher.to(windows.device)(windows) if teacher else None
+    return distillation_loss(pupil(windows), labels, taught)
 
 
-def _engine(engine: Engine, seed: int, data: Path) -> DataEngine:
+def _engine(engine: Engine, recipe: FtlRecipe, index: int, data: Path, folder: Path) -> DataEngine:
     if engine.kind in SIMULATED:
-        return SIMULATED[engine.kind](engine.classes, seed)
-    return GlyphEngine(read_glyphs(data / engine.source), speckled=engine.kind != "glyphs")
+        return SIMULATED[engine.kind](engine.classes, recipe.seed + index)
+    if not engine.source:
+        raise InputError(f"the {engine.kind} engine needs a source; for chips, give --chips FOLDER")
+    if engine.kind == "chips":
+        return ChipEngine(read_pool(data / engine.source, recipe.sensor))
+    glyphs = read_glyphs(data / engine.source)
+    if engine.kind != "restyled-glyphs":
+        return GlyphEngine(glyphs, speckled=engine.kind == "speckled-glyphs")
+    if recipe.artflow is None:
+        raise InputError("the restyled-glyphs engine needs an [artflow] table in the recipe")
+    styles = read_amplitudes([data / recipe.artflow.styles], recipe.sensor)
+    side = recipe.network.window_px
+    return RestyledEngine(glyphs, styles, recipe.artflow, side, recipe.seed, folder / "artflow")

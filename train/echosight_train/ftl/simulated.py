@@ -29,12 +29,14 @@ class SimulatedEngine:
     seed: int
     make_target: Callable[[Rng], Target]
     view_target: Callable[[Target, Rng, Rng], View]
+    one_survey: bool = False
+    """Image every class with the same sensor and display, as one gallery's would be."""
     _targets: dict[int, Target] = field(default_factory=dict)
 
     def view(self, label: int, rng: Rng) -> View:
         if label not in self._targets:
             self._targets[label] = self.make_target(np.random.default_rng([self.seed, label, 0]))
-        survey = np.random.default_rng([self.seed, label, 1])
+        survey = np.random.default_rng([self.seed, 0 if self.one_survey else label, 1])
         return self.view_target(self._targets[label], survey, rng)
 
 

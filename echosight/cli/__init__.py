@@ -1,0 +1,66 @@
+"""The `echosight` command. Each subcommand imports what it needs only when it runs."""
+
+import logging
+import os
+import sys
+
+import typer
+
+from echosight.cli import chips, daemon, export, training
+from echosight_runtime.errors import EchoSightError
+
+_EXTRAS = {
+    **dict.fromkeys(("torch", "accelerate", "safetensors", "tensorboard", "matplotlib"), "train"),
+    **dict.fromkeys(("pymavlink", "serial"), "mavlink"),
+    "onnx": "export",
+}
+
+app = typer.Typer(
+    help="Refocus synthetic aperture radar and sonar images, and name what is in them.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for commands in (chips.app, daemon.app, training.app, export.app):
+    app.add_typer(commands)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(version("echosight"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(False, "--version", callback=_print_version, is_eager=True, help="Print the version."),
+) -> None:
+    messages = logging.getLogger("echosight")
+    if not messages.handlers:
+        messages.addHandler(logging.StreamHandler())
+        messages.setLevel(logging.INFO)
+
+
+def main() -> None:
+    """Exits with 0, or 1 when some input or check failed, or 2 for a wrong call."""
+    try:
+        app()
+    except EchoSightError as error:
+        _fail(str(error))
+    except ModuleNotFoundError as error:
+        if (missing := (error.name or "").partition(".")[0]) not in _EXTRAS:
+            raise
+        _fail(f"this needs {missing}; install EchoSight with its `{_EXTRAS[missing]}` extra")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+
+
+def _fail(message: str) -> None:
+    typer.echo(f"error: {message}", err=True)
+    sys.exit(2)

@@ -1,0 +1,83 @@
+"""The options that several commands share."""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+if TYPE_CHECKING:
+    from echosight.batch.inputs import Reading
+    from echosight_runtime.chip import Sensor
+    from echosight_runtime.records import Record
+
+Inputs = Annotated[list[Path], typer.Argument(help="Files, or folders to search.", show_default=False)]
+RangeDirection = Annotated[
+    Literal["up", "down", "left", "right"] | None,
+    typer.Option(help="Where shadows point, for files that do not say."),
+]
+Scale = Annotated[
+    Literal["amplitude", "power", "decibels"] | None,
+    typer.Option(help="What a magnitude image's values mean."),
+]
+PixelSpacing = Annotated[
+    str | None, typer.Option(metavar="M[,M]", help="Metres a pixel: one figure, or range,azimuth.")
+]
+SensorProfile = Annotated[
+    str | None, typer.Option("--sensor", metavar="PROFILE", help="A TOML file or shipped name that gives all three.")
+]
+ArrayName = Annotated[str | None, typer.Option("--array", help="Which array, in files with several.")]
+Pairs = Annotated[
+    Literal["iq", "polar"] | None, typer.Option(help="What pairs of values are, where that is unclear.")
+]
+BundleFolder = Annotated[Path | None, typer.Option("--bundle", help="Models other than the shipped ones.")]
+Backend = Annotated[Literal["auto", "onnxruntime", "tensorrt"], typer.Option(help="What runs the networks.")]
+Threads = Annotated[int | None, typer.Option(min=1, help="By default, every core.")]
+Estimators = Annotated[
+    list[str] | None, typer.Option("--estimator", help="Use only this estimator. May be repeated.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def sensor_from(
+    profile: str | None, direction: RangeDirection, scale: Scale = None, spacing: str | None = None
+) -> "Sensor":
+    """A profile, with any flags laid over it."""
+    import echosight_configs
+    from echosight_runtime.chip import Sensor
+    from echosight_runtime.settings import load_settings
+
+    try:
+        metres = [float(part) for part in spacing.split(",")] if spacing else []
+    except ValueError:
+        metres = [0.0] * 3
+    # "0,2" is more likely a decimal comma than a pair.
+    if len(metres) > 2 or min(metres, default=1) <= 0:
+        raise typer.BadParameter(f"{spacing!r}; expected metres such as 0.2 or 0.2,0.25", param_hint="--pixel-spacing")
+    flags = Sensor(range_direction=direction, scale=scale, pixel_spacing=(metres[0], metres[-1]) if metres else None)
+    stored = load_settings(echosight_configs.find("sensors", profile), Sensor) if profile else Sensor()
+    return Sensor(**stored.facts() | flags.facts())
+
+
+def reading_from(sensor: "Sensor", array: ArrayName, pairs: Pairs) -> "Reading":
+    from echosight.batch.inputs import Reading
+    from echosight_runtime.readers.stored import Choice
+
+    return Reading(sensor, Choice(array, pairs))
+
+
+def say(message: str) -> None:
+    """Messages go to standard error, so that standard output is only ever results."""
+    print(message, file=sys.stderr)
+
+
+def print_records(records: "Iterable[Record]") -> None:
+    """One JSON line each. Exits with status 1 at the end if any is an error."""
+    total = failed = 0
+    for record in records:
+        print(record.json(), flush=True)
+        total, failed = total + 1, failed + bool(record.error)
+    if failed:
+        say(f"{failed} of {total} failed; each has an `error` line")
+        raise typer.Exit(1)

@@ -1,0 +1,198 @@
+"""The public face of the chain: arrays or chips in, results out."""
+
+from collections.abc import Collection, Iterable, Sequence, Sized
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from echosight_export.engines import cached_engine
+from echosight_runtime.arrays import Array, FloatArray
+from echosight_runtime.backends.choice import BackendName, open_backend
+from echosight_runtime.bundle import Bundle
+from echosight_runtime.chain import Chain
+from echosight_runtime.chip import Chip, Scale, Spacing
+from echosight_runtime.errors import InputError
+from echosight_runtime.geometry import Direction
+from echosight_runtime.readers.files import read_chips
+from echosight_runtime.readers.stored import Choice, Pairs
+from echosight_runtime.recognition.enrolment import MOST_ARCHIVED
+from echosight_runtime.recognition.gallery import Gallery
+from echosight_runtime.results import Focused, Prediction, Result
+
+Chips = Iterable[Array | Chip]
+
+
+def read(path: Path | str, *, array: str | None = None, pairs: Pairs | None = None) -> list[Chip]:
+    """Read the chips in a file, with whatever direction, spacing and position it gives.
+
+    `array` picks among several arrays; `pairs` says what pairs of unsigned integers are.
+    """
+    return read_chips(Path(path), Choice(array, pairs))
+
+
+class Pipeline:
+    """Refocuses chips and names what is in them.
+
+    Every method takes 2-D arrays or `Chip`s. `range_direction`, `scale` and `pixel_spacing`
+    stand for the chips that state none of their own.
+    """
+
+    def __init__(
+        self,
+        bundle: Path | str | None = None,
+        *,
+        backend: BackendName = "auto",
+        threads: int | None = None,
+        estimators: Sequence[str] | None = None,
+    ) -> None:
+        """By default: the shipped models, TensorRT if a GPU is ready, and every core."""
+        models = Bundle.load(bundle)
+        self.chain = Chain(models, open_backend(models, backend, cached_engine), threads, estimators)
+
+    @property
+    def backend(self) -> str:
+        return self.chain.backend.name
+
+    @property
+    def backend_reason(self) -> str:
+        return self.chain.backend.reason
+
+    def close(self) -> None:
+        self.chain.close()
+
+    def __enter__(self) -> "Pipeline":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def focus(
+        self,
+        chips: Chips,
+        *,
+        range_direction: Direction | None = None,
+        scale: Scale | None = None,
+        pixel_spacing: Spacing | None = None,
+    ) -> list[Focused]:
+        """Refocus each chip, or leave it exactly as it is."""
+        given = _chips(chips, range_direction, scale, pixel_spacing)
+        return [result.focused for result in self.chain.process(list(given), None)]
+
+    def compare(
+        self,
+        firsts: Chips,
+        seconds: Chips,
+        *,
+        range_direction: Direction | None = None,
+        scale: Scale | None = None,
+        pixel_spacing: Spacing | None = None,
+    ) -> FloatArray:
+        """The probability that each second image is better focused than its first."""
+        one, other = (list(_chips(c, range_direction, scale, pixel_spacing)) for c in (firsts, seconds))
+        if len(one) != len(other):
+            raise InputError(f"{len(one)} first images but {len(other)} second ones")
+        return np.array(self.chain.compare(list(zip(one, other, strict=True))), float)
+
+    def enroll(
+        self,
+        chips: Chips,
+        labels: Iterable[Any],
+        unlabelled: Chips | None = None,
+        *,
+        gallery: Gallery | None = None,
+        remove: Collection[str] = (),
+        range_direction: Direction | None = None,
+        scale: Scale | None = None,
+        pixel_spacing: Spacing | None = None,
+    ) -> Gallery:
+        """Learn classes from a few examples each, and from any `unlabelled` archive.
+
+        Labels become strings. With `gallery`, returns a new one that also has its examples,
+        less the classes and example ids in `remove`.
+        """
+        if isinstance(unlabelled, Sized) and len(unlabelled) > MOST_ARCHIVED:
+            raise InputError(f"an archive may hold at most {MOST_ARCHIVED:,} chips")
+        where = (range_direction, scale, pixel_spacing)
+        archive = _chips(() if unlabelled is None else unlabelled, *where)
+        remove = [remove] if isinstance(remove, str) else remove
+        names = [str(label) for label in labels]
+        return self.chain.enrol(list(_chips(chips, *where)), names, archive, gallery, remove)
+
+    def classify(
+        self,
+        chips: Chips,
+        gallery: Gallery,
+        *,
+        range_direction: Direction | None = None,
+        scale: Scale | None = None,
+        pixel_spacing: Spacing | None = None,
+    ) -> list[Prediction]:
+        """Name each chip as it is, without refocusing."""
+        given = _chips(chips, range_direction, scale, pixel_spacing)
+        return self.chain.classify(list(given), _checked(gallery))
+
+    def process(
+        self,
+        chips: Chips,
+        gallery: Gallery | None = None,
+        *,
+        range_direction: Direction | None = None,
+        scale: Scale | None = None,
+        pixel_spacing: Spacing | None = None,
+    ) -> list[Result]:
+        """Refocus each chip and, given a gallery, name it."""
+        given = _chips(chips, range_direction, scale, pixel_spacing)
+        return self.chain.process(list(given), None if gallery is None else _checked(gallery))
+
+    def detect(
+        self,
+        scene: Array | Chip | Path | str,
+        *,
+        false_alarms: float | None = None,
+        object_px: int | None = None,
+        range_direction: Direction | None = None,
+        scale: Scale | None = None,
+        pixel_spacing: Spacing | None = None,
+    ) -> list[Chip]:
+        """Find the objects in a scene, and return a chip round each, with its `.detection`.
+
+        A path is read a band at a time. `false_alarms` is the rate a megapixel of speckle, and
+        `object_px` the length of the objects sought.
+        """
+        from echosight_runtime.detection.scene import Detector
+        from echosight_runtime.readers.files import open_chips
+
+        settings = {"false_alarms": false_alarms, "object_px": object_px}
+        detector = Detector(**{name: value for name, value in settings.items() if value is not None})
+        scenes = open_chips(Path(scene)) if isinstance(scene, Path | str) else [scene]
+        return [
+            found
+            for each in _described(scenes, range_direction, scale, pixel_spacing)
+            for found in detector.detect(each)
+        ]
+
+
+def _chips(
+    chips: Chips, direction: Direction | None, scale: Scale | None, spacing: Spacing | None
+) -> Iterable[Chip]:
+    return (chip.loaded() for chip in _described(chips, direction, scale, spacing))
+
+
+def _described(
+    chips: Chips, direction: Direction | None, scale: Scale | None, spacing: Spacing | None
+) -> Iterable[Chip]:
+    if isinstance(chips, Chip | str | Path) or (isinstance(chips, np.ndarray) and chips.ndim == 2):
+        raise InputError("expected a list of chips; put a single one in brackets, or use read()")
+    facts: dict[str, Any] = {"range_direction": direction, "scale": scale, "pixel_spacing": spacing}
+    for index, chip in enumerate(chips):
+        try:
+            yield chip.with_defaults(**facts) if isinstance(chip, Chip) else Chip(chip, **facts)
+        except InputError as error:
+            raise InputError(f"chip {index}: {error}") from error
+
+
+def _checked(gallery: Gallery) -> Gallery:
+    if not isinstance(gallery, Gallery):
+        raise InputError(f"expected a Gallery, from enroll() or Gallery.load(), not {gallery!r}")
+    return gallery

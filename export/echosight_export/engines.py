@@ -1,0 +1,88 @@
+"""Engines, cached by graph, TensorRT version and device. No torch."""
+
+import hashlib
+import logging
+import os
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from echosight_export.builder import build_engine
+from echosight_runtime.atomic import whole_file
+from echosight_runtime.backends.tensorrt import EngineSource, import_cuda, import_tensorrt
+from echosight_runtime.bundle import Bundle, NetworkName, Precision
+from echosight_runtime.errors import BackendError
+
+USUAL_BATCH = {"extractor": 1, "judge": 6}
+log = logging.getLogger("echosight.engines")
+
+
+def default_folder() -> Path:
+    if chosen := os.environ.get("ECHOSIGHT_ENGINES"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "echosight", "engines")
+
+
+def cached_engine(bundle: Bundle, name: NetworkName) -> EngineSource:
+    """What the TensorRT back end is handed."""
+    return partial(EngineCache(default_folder()).engine, bundle, name)
+
+
+@dataclass(frozen=True)
+class EngineCache:
+    folder: Path
+
+    def path(self, bundle: Bundle, name: NetworkName) -> Path:
+        precision = bundle.network(name).tensorrt_precision
+        return self.folder / f"{name}-{precision}-{_digest(_identity(bundle, name))[:16]}.engine"
+
+    def engine(self, bundle: Bundle, name: NetworkName, rebuild: bool = False) -> bytes:
+        """Load the engine if its stamp proves it whole and built for this case; else build it."""
+        path, identity = self.path(bundle, name), _identity(bundle, name)
+        stamp = path.with_suffix(".stamp")
+        if not rebuild and path.exists() and stamp.exists():
+            engine = path.read_bytes()
+            if stamp.read_bytes() == identity + _digest(engine).encode():
+                return engine
+        network = bundle.network(name)
+        log.info("building the %s engine, which may take minutes", name)
+        graph = graph_for_tensorrt(bundle, name, network.tensorrt_precision)
+        try:
+            timings = self.folder / f"timings-{_digest(_platform())[:16]}.cache"
+            engine = build_engine(import_tensorrt(), graph, network.window_px, USUAL_BATCH[name], timings)
+            for target, content in ((path, engine), (stamp, identity + _digest(engine).encode())):
+                with whole_file(target) as draft:
+                    draft.write_bytes(content)
+        except OSError as error:
+            raise BackendError(f"{self.folder}: {error.strerror}; set ECHOSIGHT_ENGINES") from error
+        return engine
+
+
+def graph_for_tensorrt(bundle: Bundle, name: NetworkName, precision: Precision) -> bytes:
+    """The bundle's own graph or, from a compact bundle, the same one derived again."""
+    stored, network = f"{name}.tensorrt-{precision}.onnx", bundle.network(name)
+    if stored in bundle.manifest.sha256:
+        return (bundle.folder / stored).read_bytes()
+    try:
+        from echosight_export.tensorrt_graphs import tensorrt_graph
+    except ImportError as error:
+        raise BackendError("building engines needs onnx; install the `tensorrt` extra") from error
+    return tensorrt_graph(bundle.folder / network.graph, precision, network.ranges).SerializeToString()
+
+
+def _identity(bundle: Bundle, name: NetworkName) -> bytes:
+    return f"bundle {bundle.id}\nnetwork {name}\n".encode() + _platform()
+
+
+def _platform() -> bytes:
+    trt = import_tensorrt()
+    try:
+        gpu = import_cuda().Device(0)
+        device = f"{gpu.name()} {gpu.compute_capability()}"
+    except BackendError:
+        device = "none"  # tensorrt-rtx builds without one
+    return f"{trt.__name__} {trt.__version__}\ndevice {device}\n".encode()
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

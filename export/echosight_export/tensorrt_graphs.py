@@ -1,0 +1,86 @@
+"""The graphs that TensorRT builds from. Strongly typed networks take their precision from these."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import NodeProto, TensorProto, helper
+
+from echosight_export.graph import Graph
+from echosight_runtime.arrays import FloatArray
+from echosight_runtime.backends.runner import INPUT
+from echosight_runtime.bundle import Precision
+
+Ranges = Mapping[str, tuple[float, float]]
+
+
+def tensorrt_graph(path: Path, precision: Precision, ranges: Ranges) -> onnx.ModelProto:
+    """Derive a graph from a bundle's float32 one. Inputs, outputs and BDC stay float32."""
+    graph = Graph.load(path)
+    if precision == "float16":
+        _halve_trunk(graph)
+    elif precision == "int8":
+        _quantise_trunk(graph, ranges)
+    return graph.model()
+
+
+def measure_ranges(path: Path, windows: FloatArray) -> dict[str, tuple[float, float]]:
+    """The range that each quantised tensor takes on these windows."""
+    graph = Graph.load(path)
+    names = sorted({name for node in graph.trunk() for name in _quantised_inputs(node)} - {INPUT})
+    model = graph.model()
+    model.graph.output.extend(helper.make_tensor_value_info(n, TensorProto.FLOAT, None) for n in names)
+    session = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
+    extremes = [
+        [(values.min(), values.max()) for values in (batch, *session.run(names, {INPUT: batch}))]
+        for batch in np.array_split(windows, -(-len(windows) // 16))
+    ]
+    # The mean over batches ignores the rarest peaks, which would waste most of the 8 bits.
+    spans = zip([INPUT, *names], np.mean(extremes, axis=0).tolist(), strict=True)
+    return {name: (round(low, 5), round(high, 5)) for name, (low, high) in spans}
+
+
+def _quantised_inputs(node: NodeProto) -> list[str]:
+    """A convolution's input; or a residual sum's skip, without which TensorRT cannot fuse it."""
+    return list(node.input[:1] if node.op_type == "Conv" else node.input[1:] if node.op_type == "Add" else [])
+
+
+def _quantise_trunk(graph: Graph, ranges: Ranges) -> None:
+    trunk, nodes = {node.name for node in graph.trunk()}, []
+
+    def through_int8(name: str, peak: FloatArray, **axis: int) -> str:
+        scale, zero, narrow, restored = (f"{name}.{part}" for part in ("scale", "zero", "q", "dq"))
+        if scale not in graph.constants:
+            graph.constants[scale] = np.asarray(np.maximum(peak, 1e-6) / 127, np.float32)
+            graph.constants[zero] = np.zeros(peak.shape, np.int8)
+            nodes.append(helper.make_node("QuantizeLinear", [name, scale, zero], [narrow], narrow, **axis))  # type: ignore[arg-type]
+            nodes.append(helper.make_node("DequantizeLinear", [narrow, scale, zero], [restored], restored, **axis))  # type: ignore[arg-type]
+        return restored
+
+    for node in graph.nodes:
+        if node.name in trunk:
+            for name in _quantised_inputs(node):
+                node.input[list(node.input).index(name)] = through_int8(name, np.abs(ranges[name]).max())
+            if node.op_type == "Conv":
+                peaks = np.abs(graph.constants[node.input[1]]).max(axis=(1, 2, 3))
+                node.input[1] = through_int8(node.input[1], peaks, axis=0)
+        nodes.append(node)
+    graph.nodes = nodes
+
+
+def _halve_trunk(graph: Graph) -> None:
+    trunk = graph.trunk()
+    names = {node.name for node in trunk}
+    needed_outside = {name for node in graph.nodes if node.name not in names for name in node.input}
+    nodes = [helper.make_node("Cast", [INPUT], [f"{INPUT}.16"], to=TensorProto.FLOAT16)]
+    for node in trunk:
+        for name in set(node.input) & set(graph.constants):
+            graph.constants[f"{name}.16"] = graph.constants[name].astype(np.float16)
+        result = node.output[0]
+        node.input[:], node.output[:] = [f"{name}.16" for name in node.input], [f"{result}.16"]
+        nodes.append(node)
+        if result in needed_outside:
+            nodes.append(helper.make_node("Cast", node.output, [result], to=TensorProto.FLOAT))
+    graph.nodes = nodes + [node for node in graph.nodes if node.name not in names]

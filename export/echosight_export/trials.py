@@ -1,0 +1,84 @@
+"""Fixed tasks on which a graph's decisions are set against torch's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from echosight_runtime.arrays import Array, FloatArray
+from echosight_runtime.chip import Sensor
+from echosight_runtime.focus.judge import Judge
+from echosight_runtime.readers.files import read_chips
+from echosight_runtime.readers.folders import image_files, is_litter
+from echosight_runtime.recognition.framing import choose_framing
+from echosight_runtime.recognition.window import cut_window
+from echosight_train.dafi.proposals import ProposalCases
+from echosight_train.dafi.regions import complex_image
+from echosight_train.dafi.roc import area_under_curve
+from echosight_train.dafi.truths import Truths
+from echosight_train.ftl.calibration import simulated_survey
+from echosight_train.ftl.episodes import Episodes, gallery_guesses
+from echosight_train.ftl.own_chips import read_amplitudes, read_pool
+
+CALIBRATION_WINDOWS = 256
+
+
+@dataclass(frozen=True)
+class Trial:
+    calibration: FloatArray
+    """Windows from which to set int8's ranges."""
+    windows: FloatArray
+    decide: Callable[[FloatArray], tuple[float, Array]]
+    """From the features of `windows` to a score, and the decisions behind it."""
+    measure: str
+    tolerance: float
+    """How much of the score a graph may lose."""
+
+
+def extractor_trial(side: int, chips: Path | None, sensor: Sensor, size: int) -> Trial:
+    """Five-shot episodes: on the user's chips if they are in class folders, else simulated."""
+    rng = np.random.default_rng(0)
+    labelled = chips and chips.is_dir() and sum(p.is_dir() and not is_litter(p.name) for p in chips.iterdir()) > 1
+    pool = read_pool(chips, sensor) if chips and labelled else None
+    if pool and np.bincount(pool.classes).min() > 5:
+        members = [rng.permutation(np.flatnonzero(pool.classes == c)) for c in range(len(pool.names))]
+        chosen = np.concatenate([each[: max(8, size // len(members))] for each in members])
+        groups = [(_windows([pool.amplitudes[i] for i in chosen], side), pool.classes[chosen])]
+    else:
+        surveys = [simulated_survey(100 + number, rng) for number in range(max(1, size // 220))]
+        groups = [(_windows([e.amplitude for e in each], side), np.array([int(e.label) for e in each])) for each in surveys]
+    windows = np.concatenate([group for group, _ in groups])
+    calibration = _windows(read_amplitudes([chips], sensor), side) if chips else windows
+    draws = [Episodes.draw(classes, None, None, 5, 15, 400 // len(groups), rng) for _, classes in groups]
+
+    def decide(features: FloatArray) -> tuple[float, Array]:
+        parts = np.split(features, np.cumsum([len(classes) for _, classes in groups])[:-1])
+        guesses = [gallery_guesses(part, part, episodes) for part, episodes in zip(parts, draws, strict=True)]
+        right = [guess == episodes.truths for guess, episodes in zip(guesses, draws, strict=True)]
+        return 100 * float(np.mean(right)), np.ravel(guesses)
+
+    return Trial(rng.permutation(calibration)[:CALIBRATION_WINDOWS], windows, decide, "accuracy", 0.5)
+
+
+def judge_trial(judge: Judge, chips: Path | None, sensor: Sensor, size: int) -> Trial:
+    """Is each proposal better than its input? On the user's complex chips, else simulated."""
+    given = [chip for path in image_files([chips] if chips else []) for chip in read_chips(path)]
+    real = [complex_image(chip, sensor.range_direction) for chip in given if chip.is_complex]
+    cases = ProposalCases(Truths(real, 0.0), judge.window_px)
+    windows, evidence, quality = cases(max(8, size // 4), 1, np.random.default_rng(0))
+    gain = (quality - quality[:, :1])[:, 1:]
+    clear = np.abs(gain) > 0.05
+
+    def decide(features: FloatArray) -> tuple[float, Array]:
+        parts = zip(features.reshape(*windows.shape[:2], -1), evidence, strict=True)
+        approval = np.array([judge.weigh(*part).probability[0, 1:] for part in parts])
+        return area_under_curve(approval[clear], gain[clear] > 0), approval.ravel() > 0.5
+
+    flat = windows.reshape(-1, *windows.shape[2:])
+    return Trial(flat[:: -(-len(flat) // CALIBRATION_WINDOWS)], flat, decide, "AUC", 0.005)
+
+
+def _windows(amplitudes: list[FloatArray], side: int) -> FloatArray:
+    framing = choose_framing(amplitudes)
+    return np.array([cut_window(amplitude, framing, side) for amplitude in amplitudes])[:, None]

@@ -1,0 +1,90 @@
+"""From a pixel to a place on the Earth."""
+
+import math
+from typing import TYPE_CHECKING, Annotated, Literal, Protocol
+
+import msgspec
+from msgspec import Meta
+
+from echosight_runtime.settings import Settings
+
+if TYPE_CHECKING:
+    from echosight_runtime.chip import Chip
+
+EQUATOR_RADIUS_M = 6378137.0
+ECCENTRICITY_SQUARED = 6.69437999014e-3
+_STEPS = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
+
+Direction = Literal["up", "down", "left", "right"]
+Metres = Annotated[float, Meta(ge=0, le=1e8)]
+
+
+class Position(msgspec.Struct, frozen=True):
+    """WGS 84, in degrees."""
+
+    latitude: float
+    longitude: float
+
+    def moved(self, north_m: float, east_m: float) -> "Position":
+        north_radius, east_radius = self._radii_m()
+        longitude = self.longitude + math.degrees(east_m / east_radius)
+        return Position(
+            self.latitude + math.degrees(north_m / north_radius), (longitude + 180) % 360 - 180
+        )
+
+    def distance_m(self, other: "Position") -> float:
+        """Over the local tangent plane, so good for a few tens of kilometres."""
+        north_radius, east_radius = self._radii_m()
+        east = (other.longitude - self.longitude + 180) % 360 - 180
+        north = other.latitude - self.latitude
+        return math.hypot(math.radians(north) * north_radius, math.radians(east) * east_radius)
+
+    def _radii_m(self) -> tuple[float, float]:
+        latitude = math.radians(self.latitude)
+        flattening = 1 - ECCENTRICITY_SQUARED * math.sin(latitude) ** 2
+        normal = EQUATOR_RADIUS_M / math.sqrt(flattening)
+        return normal * (1 - ECCENTRICITY_SQUARED) / flattening, normal * math.cos(latitude)
+
+
+class Geometry(Protocol):
+    def locate(self, chip: "Chip", row: float, column: float) -> Position | None:
+        """Where a pixel of the chip lies, if that can be known."""
+
+
+class Navigation(Settings, frozen=True):
+    """The vehicle, when the middle of a chip was abeam."""
+
+    latitude: Annotated[float, Meta(ge=-90, le=90)]
+    longitude: Annotated[float, Meta(ge=-180, le=360)]
+    heading_deg: Annotated[float, Meta(ge=-360, le=360)]
+    """Clockwise from true north."""
+    altitude_m: Metres
+    """Above the ground or seabed that is imaged."""
+
+
+class SideLooking(Settings, frozen=True):
+    """A slant-range image taken abeam of a straight track, over level ground."""
+
+    side: Literal["port", "starboard", "both"]
+    """With `both`, the track runs down the middle and `range_direction` points to starboard."""
+    range_m: Metres = 0.0
+    """Slant range to the middle of the chip."""
+    navigation: Navigation | None = None
+    ahead: Direction | None = None
+    """Where the vehicle is going in the array. By default the array is as seen from above."""
+
+    def locate(self, chip: "Chip", row: float, column: float) -> Position | None:
+        if not (self.navigation and chip.range_direction and chip.spacing_m):
+            return None
+        offset = (row - (chip.image.shape[0] - 1) / 2, column - (chip.image.shape[1] - 1) / 2)
+        outward = _STEPS[chip.range_direction]
+        starboard = -1 if self.side == "port" else 1
+        ahead = _STEPS[self.ahead] if self.ahead else (-starboard * outward[1], starboard * outward[0])
+        slant = self.range_m + chip.spacing_m[0] * (offset[0] * outward[0] + offset[1] * outward[1])
+        along = chip.spacing_m[1] * (offset[0] * ahead[0] + offset[1] * ahead[1])
+        ground = math.sqrt(max(slant**2 - self.navigation.altitude_m**2, 0))
+        across = starboard * math.copysign(ground, slant)
+        heading = math.radians(self.navigation.heading_deg)
+        cos, sin = math.cos(heading), math.sin(heading)
+        vehicle = Position(self.navigation.latitude, self.navigation.longitude)
+        return vehicle.moved(along * cos - across * sin, along * sin + across * cos)

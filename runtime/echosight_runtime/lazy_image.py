@@ -1,0 +1,27 @@
+"""An image that stays in its file until a part of it is asked for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+
+from echosight_runtime.arrays import Array
+
+
+@dataclass(frozen=True)
+class LazyImage:
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    fetch: Callable[[slice, slice], Array]
+    """Reads rows and columns, given as slices that lie within the shape."""
+
+    def __getitem__(self, window: tuple[slice, slice]) -> Array:
+        rows, columns = (
+            slice(*part.indices(side)[:2]) for part, side in zip(window, self.shape, strict=True)
+        )
+        return self.fetch(rows, columns)
+
+    def as_array(self) -> Array:
+        """For `Chip.image`, of which detection needs only the shape, type and slices."""
+        return cast(Array, self)

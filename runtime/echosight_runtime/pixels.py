@@ -1,0 +1,117 @@
+"""Turns whatever array a chip holds into the one form that everything else works on.
+
+That form is upright: (range, azimuth), with shadows pointing up.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from echosight_runtime.arrays import Array, BoolArray, FloatArray
+from echosight_runtime.chip import Chip
+from echosight_runtime.errors import InputError
+from echosight_runtime.geometry import Direction
+
+WIDEST_DECIBELS = 300.0
+SPECKLE_STEP_DB = 4.77  # the median difference between two independent samples of speckle
+
+
+@dataclass(frozen=True)
+class Pixels:
+    values: Array
+    """Upright and contiguous, complex64 or float32 amplitude, at most 1, zero for no data."""
+    direction: Direction
+    """Where range pointed in the chip's own array."""
+    gain: float
+    """What `values` were divided by."""
+    missing: BoolArray | None
+    """Which pixels of the chip's own array hold no data, if any."""
+    misstated: bool = False
+    """Whether the values cannot be of the scale that the chip states, or is assumed to have."""
+
+    @property
+    def amplitude(self) -> FloatArray:
+        return np.abs(self.values) if self.values.dtype.kind == "c" else self.values
+
+    @property
+    def amplitude_as_given(self) -> FloatArray:
+        """Turned back to the orientation of the chip's own array."""
+        lines = self.amplitude[::-1] if self.direction in ("down", "right") else self.amplitude
+        return np.ascontiguousarray(lines.T if self.direction in ("left", "right") else lines)
+
+
+def upright(image: Array, direction: Direction) -> Array:
+    """A view, so writing to it writes to `image`. Azimuth keeps its order."""
+    lines = image.T if direction in ("left", "right") else image
+    return lines[::-1] if direction in ("down", "right") else lines
+
+
+def clean_pixels(chip: Chip, direction: Direction) -> Pixels:
+    image, missing = chip.image, None
+    if np.ma.isMaskedArray(image):
+        image = np.ma.filled(image.astype(np.result_type(image.dtype, np.float32)), np.nan)
+    misstated = not chip.is_complex and chip.scale != "decibels" and often_negative(image)
+    if not chip.is_complex:
+        image = to_amplitude(image, "decibels" if misstated else chip.scale)
+    gain = float(np.abs(image).max())
+    if not np.isfinite(gain):
+        missing = ~np.isfinite(image)
+        if missing.all():
+            raise InputError("every pixel is NaN or infinite")
+        image = np.where(missing, 0, image)
+        gain = float(np.abs(image).max())
+    values = np.empty(upright(image, direction).shape, np.complex64 if chip.is_complex else np.float32)
+    if gain > 1e-30:
+        np.multiply(upright(image, direction), 1 / gain, out=values, casting="same_kind")
+    else:
+        values[...] = upright(image, direction).astype(np.result_type(image, float)) / (gain or 1)
+    return Pixels(values, direction, gain, missing, misstated)
+
+
+def to_amplitude(
+    image: Array, scale: str | None, decibels: tuple[float, float] | None = None
+) -> FloatArray:
+    """Amplitude from a magnitude image, up to a gain. NaN and infinity stay no data."""
+    values = np.asarray(image, np.result_type(image.dtype.newbyteorder("="), np.float32))
+    if scale == "decibels":
+        peak, per_level = decibels or decibel_scale(values)
+        below_peak = (values - peak) * per_level
+        with np.errstate(over="ignore"):
+            amplitude = np.exp(below_peak * float(np.log(10) / 20))
+        return np.where(below_peak < -WIDEST_DECIBELS, 0, amplitude)
+    if not values.min() >= 0:
+        values = np.where(np.isneginf(values), np.nan, np.maximum(values, 0))
+    return np.sqrt(values) if scale == "power" else values
+
+
+def decibel_scale(image: Array) -> tuple[float, float]:
+    """The highest value, and how many decibels one unit stands for.
+
+    A picture's grey levels are seldom whole decibels, but speckle shows how many make one.
+    """
+    values = np.asarray(image[:, :: image.size // 100_000 + 1], float)
+    with np.errstate(invalid="ignore"):
+        steps = np.abs(values[3:] - values[:-3])
+    steps = steps[np.isfinite(steps) & (steps > 0)]
+    spread = float(np.median(steps)) if steps.size else 0.0
+    finite = values[np.isfinite(values)]
+    per_level = SPECKLE_STEP_DB / spread if spread > 1.6 * SPECKLE_STEP_DB else 1.0
+    return float(finite.max()) if finite.size else 0.0, per_level
+
+
+def often_negative(image: Array) -> bool:
+    """A few negative values are noise subtraction, and many alike are a fill value."""
+    if image.dtype.kind == "u" or image.min() >= 0:
+        return False
+    negative = image[(image < 0) & np.isfinite(image)]
+    return bool(negative.size > 0.1 * image.size and negative.min() != negative.max())
+
+
+def data_bounds(values: Array) -> tuple[slice, slice]:
+    """The rows and columns inside any zero-filled border."""
+    if values[0, 0] and values[-1, -1]:
+        return slice(None), slice(None)
+    rows, columns = np.flatnonzero(values.any(axis=1)), np.flatnonzero(values.any(axis=0))
+    if not rows.size:
+        return slice(None), slice(None)
+    return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)

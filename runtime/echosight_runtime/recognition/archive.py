@@ -1,0 +1,113 @@
+"""Learning from unlabelled chips.
+
+An archive holds the aspects that the examples lack, and neighbouring aspects look alike. So the
+head's opinions are pooled along chains of neighbours, the surest chips join the examples, and the
+head is fitted again, for several rounds. Chains that look like no enrolled class are left out.
+"""
+
+import numpy as np
+from scipy import linalg, sparse
+
+from echosight_runtime.arrays import FloatArray, IntArray
+from echosight_runtime.recognition.confidence import Witness, probabilities
+from echosight_runtime.recognition.head import Head, Views, squared_distances
+
+MOST_LEARNED = 1200
+MOST_A_CLASS = 120
+AXES = 192
+NEIGHBOURS = 6
+WHITENING = 0.4
+POOLING = 0.9  # the share of a chip's opinion that it takes from its neighbours
+ROUNDS = 9
+GROWTH = 1.7
+LEAST_KNOWN = 0.45
+LEAST_MARGIN = 0.1
+BALANCE = 1.0
+_CHUNK = 1024
+
+
+def label_archive(
+    views: Views, ground: FloatArray, archive: FloatArray, calibration: FloatArray
+) -> tuple[IntArray, IntArray]:
+    """Which chips of the archive to keep as examples, and their classes."""
+    if len(archive) <= NEIGHBOURS:
+        return np.empty(0, int), np.empty(0, int)
+    count, classes = len(archive), len(views.class_sizes())
+    everything = np.concatenate([archive, views.features])
+    plain, whitened = _coordinates(everything)
+    graph = _neighbour_graph(whitened)
+    witness = Witness(views, ground)
+    known = np.ones(len(everything))
+    known[:count] = _known(witness, archive, calibration)
+    eligible = _pooled(graph, known[:, None])[:count, 0] > LEAST_KNOWN
+    if not eligible.any():
+        return np.empty(0, int), np.empty(0, int)
+    given = Views(plain[count:], views.classes, views.owners)
+    current, most = given, min(MOST_A_CLASS, max(1, MOST_LEARNED // classes))
+    for done in range(ROUNDS):
+        head = Head(current)
+        scores = np.concatenate([head.scores(squared_distances(part, current.features)) for part in _chunks(plain)])
+        scores = _pooled(graph, scores)[:count]
+        scores -= BALANCE * scores[eligible].mean(axis=0) * (classes > 1)
+        guesses = scores.argmax(axis=1)
+        ordered = np.sort(np.c_[scores, np.full(count, -1.0 * (classes > 1))], axis=1)
+        margins = np.where(eligible, ordered[:, -1] - ordered[:, -2], -1)
+        quota = int(2 * GROWTH ** (done + 1))
+        chosen = np.concatenate([_surest(margins, guesses == n, quota, most) for n in range(classes)])
+        current = given.joined(plain[chosen], guesses[chosen])
+    return chosen, guesses[chosen]
+
+
+def _chunks(rows: FloatArray) -> list[FloatArray]:
+    return [rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK)]
+
+
+def _unit(rows: FloatArray) -> FloatArray:
+    return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-12)
+
+
+def _coordinates(features: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """The features on the archive's own principal axes: as they are, and partly whitened."""
+    rng = np.random.default_rng(0)
+    sample = features[:: -(-len(features) // 4000)]
+    sample = sample - (mean := sample.mean(axis=0))
+    axes = rng.standard_normal((features.shape[1], min(AXES, *sample.shape)), np.float32)
+    for _ in range(2):
+        axes = linalg.qr(sample.T @ (sample @ axes), mode="economic")[0]
+    _, sizes, turn = linalg.svd(sample @ axes, full_matrices=False)
+    axes = axes @ turn.T
+    plain = features @ axes - mean @ axes
+    return _unit(plain), _unit(plain / (sizes + 0.02 * sizes[0] + 1e-9) ** WHITENING)
+
+
+def _neighbour_graph(points: FloatArray) -> sparse.csr_array:
+    """Each row averages a chip's nearest neighbours. Mutual ones count for much more."""
+    nearest = []
+    for start in range(0, len(points), 256):
+        similarity = points[start : start + 256] @ points.T
+        # Few columns pass a floor set by a sample, so that only those need sorting.
+        nearest.append(np.argpartition(similarity, -NEIGHBOURS - 1, axis=1)[:, -NEIGHBOURS - 1 :].copy())
+    columns = np.concatenate(nearest).ravel()
+    rows = np.repeat(np.arange(len(points)), NEIGHBOURS + 1)
+    links = sparse.csr_array((np.ones(len(rows), np.float32), (rows, columns)), (len(points),) * 2)
+    links = links.multiply(links.T) + 0.1 * links
+    return sparse.csr_array(links.multiply(1 / links.sum(axis=1)[:, None]))
+
+
+def _pooled(graph: sparse.csr_array, own: FloatArray) -> FloatArray:
+    pooled = own
+    for _ in range(25):
+        pooled = (1 - POOLING) * own + POOLING * (graph @ pooled)
+    return pooled
+
+
+def _known(witness: Witness, archive: FloatArray, calibration: FloatArray) -> FloatArray:
+    distances = (row for part in _chunks(archive) for row in squared_distances(part, witness.references))
+    return probabilities(np.array([witness.clues(row)[1] for row in distances]), calibration)[:, 0]
+
+
+def _surest(margins: FloatArray, members: FloatArray, quota: int, most: int) -> IntArray:
+    """The `quota` surest members, thinned evenly to `most`, so that the hard ones stay too."""
+    sure = np.flatnonzero(members & (margins > LEAST_MARGIN))
+    sure = sure[np.argsort(-margins[sure], kind="stable")][:quota]
+    return sure[np.unique(np.linspace(0, len(sure) - 1, min(most, len(sure)), dtype=int))]

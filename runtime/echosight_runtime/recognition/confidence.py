@@ -1,0 +1,85 @@
+"""How far to trust the head: clues that mean the same in any gallery, and their calibration."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from echosight_runtime.arrays import FloatArray
+from echosight_runtime.compiled import kernel
+from echosight_runtime.recognition.head import Head, Views, squared_distances
+
+CLUES = 14
+
+
+class Witness:
+    """A head, and what it takes to doubt it."""
+
+    def __init__(self, views: Views, ground: FloatArray) -> None:
+        """ground: the features of windows with no object in them."""
+        between = squared_distances(views.features, views.features)
+        self.head = Head(views, between)
+        apart = np.where(views.owners[:, None] != views.owners, between, np.inf)
+        same = views.classes[:, None] == views.classes
+        self.reach = _typical(np.where(same, apart, np.inf).min(1), views, 0.7 * self.head.scale)
+        self.room = _typical(np.where(same, np.inf, apart).min(1), views, 0.9 * self.head.scale)
+        # An enrolled class may itself be bare ground, such as water.
+        to_ground = squared_distances(ground, views.features)
+        distinct = to_ground.min(1) > 0.6 * self.reach[views.classes[to_ground.argmin(1)]]
+        self.references = np.concatenate([views.features, ground[distinct]])
+
+    def clues(self, distances: FloatArray) -> tuple[int, FloatArray]:
+        """From one chip's squared distances to `references`: its class, and the clues."""
+        head = self.head
+        scores = head.scores(distances[: len(head.weights)])
+        best = int(scores.argmax())
+        facts = (head.scale, float(self.reach[best]), float(self.room[best]), float(head.sizes[best]))
+        return best, _clues(distances, head.views.classes, scores, best, facts)
+
+
+def probabilities(clues: FloatArray, calibration: Sequence[float] | FloatArray) -> FloatArray:
+    """That the chip is of an enrolled class, and that its nearest class is then the right one."""
+    return 0.5 + 0.5 * np.tanh(clues @ np.reshape(calibration, (CLUES, 2)) / 2)
+
+
+def _typical(distances: FloatArray, views: Views, default: float) -> FloatArray:
+    """Each class's geometric mean of the finite distances, shrunk toward that of all classes."""
+    known = np.isfinite(distances)
+    logs = np.log(np.maximum(distances[known], 0.05 * default))
+    overall = (logs.sum() + 4 * np.log(default)) / (len(logs) + 4)
+    classes, count = views.classes[known], views.classes.max() + 1
+    sums, sizes = np.bincount(classes, logs, count), np.bincount(classes, minlength=count)
+    return np.exp((sums + 8 * overall) / (sizes + 8))
+
+
+@kernel
+def _clues(
+    distances: FloatArray,
+    classes: FloatArray,
+    scores: FloatArray,
+    best: int,
+    facts: tuple[float, float, float, float],
+) -> FloatArray:
+    scale, reach, room, size = facts
+    own = other = ground = 4.0
+    mean = runner_up = 0.0
+    for index in range(len(distances)):
+        if index >= len(classes):
+            ground = min(ground, distances[index])
+        elif classes[index] == best:
+            own = min(own, distances[index])
+        else:
+            other = min(other, distances[index])
+        mean += distances[index] / len(classes) if index < len(classes) else 0
+    for index in range(len(scores)):
+        runner_up = runner_up if index == best else max(runner_up, scores[index])
+    own, shots = max(own, 0.05 * scale), np.log(min(size, 50))
+    rivals = len(scores) > 1
+    clues = np.empty(CLUES)
+    clues[0], clues[1], clues[2], clues[3] = 1, shots, size == 1, 1 / len(scores)
+    clues[4], clues[5] = scores[best], scores[best] - runner_up
+    clues[6], clues[7], clues[8] = np.log(own / scale), np.log(own / reach), np.log(own / room)
+    clues[9] = rivals * np.log(max(other, 0.05 * scale) / own)
+    clues[10] = min(np.log(max(ground, 0.01) / own), 0.25)
+    clues[11] = max(np.log(mean / scale + 1e-3), 0)
+    clues[12], clues[13] = scores[best] * shots, scores[best] / len(scores)
+    return clues

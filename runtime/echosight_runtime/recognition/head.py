@@ -1,0 +1,80 @@
+"""The classifier fitted at enrolment: ridge regression on a Gaussian kernel of the features."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from echosight_runtime.arrays import FloatArray, IntArray
+from echosight_runtime.compiled import kernel
+
+SHARPNESS = 1.2
+RIDGE = 0.03
+SIZE_CORRECTION = 0.15  # a class with many examples is nearer to everything
+
+
+@dataclass(frozen=True)
+class Views:
+    """The features of a gallery's examples. An example may have several views."""
+
+    features: FloatArray
+    classes: IntArray
+    owners: IntArray
+    """Which example each view is of."""
+
+    def joined(self, features: FloatArray, classes: IntArray) -> "Views":
+        """These views, and one each of some further examples."""
+        owners = self.owners.max() + 1 + np.arange(len(classes))
+        parts = zip((self.features, self.classes, self.owners), (features, classes, owners), strict=True)
+        return Views(*(np.concatenate(pair) for pair in parts))
+
+    def class_sizes(self) -> IntArray:
+        return np.bincount(self.classes[np.unique(self.owners, return_index=True)[1]])
+
+
+def squared_distances(first: FloatArray, second: FloatArray) -> FloatArray:
+    """Between unit vectors."""
+    return np.maximum(2 - 2 * (first @ second.T), 0)
+
+
+@kernel
+def squared_distances_from(feature: FloatArray, others: FloatArray) -> FloatArray:
+    """The same for one chip, without the threads and batch-dependent rounding of BLAS."""
+    distances = np.empty(len(others), np.float32)
+    for row in range(len(others)):
+        product = np.float32(0)
+        for index in range(len(feature)):
+            product += feature[index] * others[row, index]
+        distances[row] = max(2 - 2 * product, 0)
+    return distances
+
+
+class Head:
+    def __init__(self, views: Views, between: FloatArray | None = None) -> None:
+        self.views = views
+        between = squared_distances(views.features, views.features) if between is None else between
+        others = views.owners[:, None] != views.owners
+        # Shrunk toward a usual figure, which is all that a lone example has to go on.
+        self.scale = float((between.sum(where=others) + 8 * 0.9) / (others.sum() + 8))
+        self.sizes = views.class_sizes()
+        gains = (self.sizes / np.exp(np.log(self.sizes).mean())) ** -SIZE_CORRECTION
+        self._targets = np.diag(gains)[views.classes]
+        self._factor = linalg.cho_factor(self.similarity(between) + RIDGE * np.eye(len(between)))
+        self.weights = linalg.cho_solve(self._factor, self._targets).astype(np.float32)
+
+    def similarity(self, distances: FloatArray) -> FloatArray:
+        return np.exp(distances * np.float32(-SHARPNESS / self.scale))
+
+    def scores(self, distances: FloatArray) -> FloatArray:
+        """From squared distances to each view, on the last axis, to a score a class."""
+        return self.similarity(distances) @ self.weights
+
+    def left_out_classes(self) -> IntArray:
+        """The class that each example would get if it were not in the gallery."""
+        inverse = linalg.cho_solve(self._factor, np.eye(len(self.weights)))
+        guesses = []
+        for owner in np.unique(self.views.owners):
+            own = np.flatnonzero(self.views.owners == owner)
+            missed = np.linalg.solve(inverse[np.ix_(own, own)], self.weights[own])
+            guesses.append((self._targets[own] - missed)[0].argmax())
+        return np.array(guesses)

@@ -1,0 +1,119 @@
+"""A gallery made ready for one extractor."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from echosight_runtime.arrays import FloatArray, IntArray
+from echosight_runtime.chip import Chip
+from echosight_runtime.pixels import Pixels
+from echosight_runtime.recognition.confidence import Witness, probabilities
+from echosight_runtime.recognition.examples import Example, at_spacing, ground_windows, roughness
+from echosight_runtime.recognition.gallery import Gallery
+from echosight_runtime.recognition.head import Views, squared_distances_from
+from echosight_runtime.recognition.window import Framing, cut_window, find_region
+from echosight_runtime.results import Prediction
+
+MIRRORED_UP_TO = 30  # in a larger class, mirror images add time and nothing else
+ROUGHNESS_TOLERANCE = 1.55
+LEAST_KNOWN = 0.5
+
+
+@dataclass(frozen=True)
+class Extractor:
+    id: str
+    embed: Callable[[FloatArray], FloatArray]
+    """From (windows, side, side) to unit vectors."""
+    side: int
+    calibration: FloatArray
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A chip's window, and any reason that it cannot be named whatever it looks like."""
+
+    window: FloatArray
+    objection: str | None
+
+
+def view_owners(examples: Sequence[Example]) -> IntArray:
+    """Every example once, and then again those that are mirrored too."""
+    sizes = Counter(example.label for example in examples)
+    mirrored = [i for i, example in enumerate(examples) if sizes[example.label] <= MIRRORED_UP_TO]
+    return np.array([*range(len(examples)), *mirrored])
+
+
+def embed_examples(examples: Sequence[Example], framing: Framing, extractor: Extractor) -> FloatArray:
+    """The features of each view, and then those of bare ground."""
+    windows = np.array([example.window(framing, extractor.side) for example in examples])
+    mirrored = windows[view_owners(examples)[len(examples) :], :, ::-1]
+    ground = ground_windows(examples, framing, extractor.side)
+    return extractor.embed(np.concatenate([windows, mirrored, ground]))
+
+
+def labelled_views(examples: Sequence[Example], features: FloatArray) -> tuple[Views, FloatArray]:
+    """Split what `embed_examples` returns."""
+    owners = view_owners(examples)
+    numbers = {name: n for n, name in enumerate(sorted({example.label for example in examples}))}
+    classes = np.array([numbers[example.label] for example in examples])
+    return Views(features[: len(owners)], classes[owners], owners), features[len(owners) :]
+
+
+class Recogniser:
+    def __init__(self, gallery: Gallery, extractor: Extractor) -> None:
+        self.framing, self.extractor = gallery.framing, extractor
+        self.facts, self._spacing_m = gallery.sensor.facts(), gallery.sensor.spacing_m
+        self.names, self.ids = list(gallery.classes), [each.id for each in gallery.examples]
+        if extractor.id not in gallery.features:
+            parts = [embed_examples(gallery.examples, gallery.framing, extractor)]
+            if gallery.learned:
+                windows = [each.window(gallery.framing, extractor.side) for each in gallery.learned]
+                parts.append(extractor.embed(np.array(windows)))
+            gallery.features[extractor.id] = np.concatenate(parts)
+        features = gallery.features[extractor.id]
+        given = len(features) - len(gallery.learned)
+        views, ground = labelled_views(gallery.examples, features[:given])
+        self._given = views
+        if gallery.learned:
+            classes = [self.names.index(each.label) for each in gallery.learned]
+            views = views.joined(features[given:], np.array(classes))
+        self._witness = Witness(views, ground)
+        step = -(-len(gallery.examples) // 200)
+        seen = [self._roughness(e.amplitude.astype(np.float32)) for e in gallery.examples[::step]]
+        self._usual = (min(seen) / ROUGHNESS_TOLERANCE, max(seen) * ROUGHNESS_TOLERANCE)
+
+    def sight(self, chip: Chip, pixels: Pixels) -> Sighting:
+        amplitude = at_spacing(pixels.amplitude, chip.spacing_m, self._spacing_m)
+        field = np.ascontiguousarray(amplitude[find_region(amplitude, self.framing)])
+        objection = None
+        if field.max() - field.min() <= 1e-6 * field.max():
+            objection = "the chip is empty"
+        elif pixels.misstated or not (
+            chip.is_complex or self._usual[0] <= roughness(field) <= self._usual[1]
+        ):
+            objection = (
+                f"its statistics contradict the scale {chip.scale or 'amplitude'!r}; "
+                "state its own scale: amplitude, power or decibels"
+            )
+        return Sighting(cut_window(field, self.framing, self.extractor.side), objection)
+
+    def name(self, feature: FloatArray, objection: str | None) -> Prediction:
+        distances = squared_distances_from(feature, self._witness.references)
+        best, clues = self._witness.clues(distances)
+        known, right = probabilities(clues, self.extractor.calibration)
+        own = np.flatnonzero(self._given.classes == best)
+        example = self.ids[self._given.owners[own[distances[own].argmin()]]]
+        nearest = self.names[best]
+        if objection:
+            return Prediction(None, nearest, 0.0, example, objection)
+        if known < LEAST_KNOWN:
+            return Prediction(None, nearest, float(known * right), example, "unlike every enrolled class")
+        return Prediction(nearest, nearest, float(known * right), example)
+
+    def failure(self, error: str) -> Prediction:
+        return Prediction(None, self.names[0], 0.0, reason=error, error=error)
+
+    def _roughness(self, amplitude: FloatArray) -> float:
+        return roughness(np.ascontiguousarray(amplitude[find_region(amplitude, self.framing)]))

@@ -1,0 +1,73 @@
+"""Fitting confidence on simulated surveys of objects that training never saw."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from echosight_runtime.arrays import BoolArray, FloatArray, Rng
+from echosight_runtime.recognition.confidence import CLUES, Witness
+from echosight_runtime.recognition.examples import Example, ground_windows
+from echosight_runtime.recognition.framing import choose_framing
+from echosight_runtime.recognition.head import Views, squared_distances
+from echosight_train.ftl import simulated
+
+CLASSES, VIEWS, MOST_SHOTS = 10, 22, 16
+EPISODES_A_SURVEY = 40
+SHARES = {"known": 0.55, "stranger": 0.33, "ground": 0.12}  # what a vehicle is assumed to meet
+
+Embed = Callable[[FloatArray], FloatArray]
+
+
+def fit_calibration(embed: Embed, side: int, windows: int, seed: int) -> list[float]:
+    """Two logistic regressions on the clues: is it enrolled, and if so is the nearest right?"""
+    rng = np.random.default_rng([seed, 2])
+    surveys = range(max(1, windows // (CLASSES * VIEWS)))
+    rows = [row for survey in surveys for row in _episodes(embed, side, survey, rng)]
+    clues, known, right = (torch.from_numpy(np.concatenate(part)) for part in zip(*rows, strict=True))
+    weights = torch.zeros(CLUES, 2, dtype=torch.float64, requires_grad=True)
+    optimiser = torch.optim.LBFGS([weights], max_iter=300, line_search_fn="strong_wolfe")
+
+    def loss() -> torch.Tensor:
+        optimiser.zero_grad()
+        logits = clues @ weights
+        total = functional.binary_cross_entropy_with_logits(logits[:, 0], known.double())
+        total = total + functional.binary_cross_entropy_with_logits(logits[known, 1], right[known].double())
+        total = total + 1e-4 * weights.square().sum()
+        total.backward()
+        return total
+
+    optimiser.step(loss)
+    return weights.detach().flatten().tolist()
+
+
+def simulated_survey(number: int, rng: Rng) -> list[Example]:
+    """Views of new objects by one sensor: radar if `number` is even, and otherwise sonar."""
+    make = simulated.vehicles if number % 2 == 0 else simulated.seabed_objects
+    engine = replace(make(CLASSES, 10_000 + number), one_survey=True)
+    labels = np.repeat(range(CLASSES), VIEWS).tolist()
+    return [Example("", str(label), engine.view(label, rng)[0]) for label in labels]
+
+
+def _episodes(embed: Embed, side: int, survey: int, rng: Rng) -> Iterator[tuple[FloatArray, BoolArray, BoolArray]]:
+    examples = simulated_survey(survey, rng)
+    framing = choose_framing([each.amplitude for each in examples])
+    windows = np.array([each.window(framing, side) for each in examples])
+    plain, mirrored = (embed(w).reshape(CLASSES, VIEWS, -1) for w in (windows, windows[:, :, ::-1]))
+    ground, bare = (embed(ground_windows(examples[start::2], framing, side)) for start in (0, 1))
+    for _ in range(EPISODES_A_SURVEY):
+        order, views = rng.permutation(CLASSES), rng.permutation(VIEWS)
+        ways, shots = rng.choice([1, 2, 3, 5, 7, 7, 8]), rng.choice([1, 1, 2, 3, 5, 10, 10, MOST_SHOTS])
+        shown = np.ix_(order[:ways], views[:shots])
+        features = np.concatenate([plain[shown], mirrored[shown]]).reshape(2 * ways * shots, -1)
+        owners = np.tile(np.arange(ways * shots), 2)
+        witness = Witness(Views(features, owners // shots, owners), ground)
+        kinds = rng.choice(list(SHARES), 60, p=list(SHARES.values()))
+        truths = np.where(kinds == "known", rng.integers(ways, size=60), rng.integers(ways, CLASSES, 60))
+        asked = plain[order[truths], rng.choice(views[shots:], 60)]
+        asked[kinds == "ground"] = rng.choice(bare, np.sum(kinds == "ground"))
+        answers = [witness.clues(row) for row in squared_distances(asked, witness.references)]
+        guesses, clues = zip(*answers, strict=True)
+        yield np.array(clues), kinds == "known", np.array(guesses) == truths
