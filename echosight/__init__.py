@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from echosight.pipeline import Pipeline, read
-    from echosight_firmware_bridge.client import Client, subscribe
+    from echosight_firmware_bridge.client import Client
     from echosight_runtime.chip import Chip, Detection
     from echosight_runtime.errors import BackendError, BundleError, EchoSightError, InputError
     from echosight_runtime.geometry import Navigation, Position, SideLooking
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 # Each is imported on first use, so that a command which needs no networks starts at once.
 _HOMES = {
     "echosight.pipeline": ("Pipeline", "read"),
-    "echosight_firmware_bridge.client": ("Client", "subscribe"),
+    "echosight_firmware_bridge.client": ("Client",),
     "echosight_runtime.chip": ("Chip", "Detection"),
     "echosight_runtime.errors": ("BackendError", "BundleError", "EchoSightError", "InputError"),
     "echosight_runtime.geometry": ("Navigation", "Position", "SideLooking"),
@@ -39,7 +39,6 @@ __all__ = [
     "Result",
     "SideLooking",
     "read",
-    "subscribe",
 ]
 
 

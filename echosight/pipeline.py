@@ -48,7 +48,9 @@ class Pipeline:
     ) -> None:
         """By default: the shipped models, TensorRT if a GPU is ready, and every core."""
         models = Bundle.load(bundle)
-        self.chain = Chain(models, open_backend(models, backend, cached_engine), threads, estimators)
+        self.chain = Chain(
+            models, open_backend(models, backend, cached_engine), threads, estimators
+        )
 
     @property
     def backend(self) -> str:
@@ -89,7 +91,9 @@ class Pipeline:
         pixel_spacing: Spacing | None = None,
     ) -> FloatArray:
         """The probability that each second image is better focused than its first."""
-        one, other = (list(_chips(c, range_direction, scale, pixel_spacing)) for c in (firsts, seconds))
+        one, other = (
+            list(_chips(c, range_direction, scale, pixel_spacing)) for c in (firsts, seconds)
+        )
         if len(one) != len(other):
             raise InputError(f"{len(one)} first images but {len(other)} second ones")
         return np.array(self.chain.compare(list(zip(one, other, strict=True))), float)
@@ -164,7 +168,9 @@ class Pipeline:
         from echosight_runtime.readers.files import open_chips
 
         settings = {"false_alarms": false_alarms, "object_px": object_px}
-        detector = Detector(**{name: value for name, value in settings.items() if value is not None})
+        detector = Detector(
+            **{name: value for name, value in settings.items() if value is not None}
+        )
         scenes = open_chips(Path(scene)) if isinstance(scene, Path | str) else [scene]
         return [
             found

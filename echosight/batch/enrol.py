@@ -31,7 +31,7 @@ class LabelsFile(msgspec.Struct):
 
     version: int
     labels: list[Correction]
-    choice: Choice = Choice()  # noqa: RUF009  # frozen
+    choice: Choice = Choice()  # frozen
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,9 @@ class Gatherer:
         try:
             saved = msgspec.json.decode(path.read_text("utf-8-sig"), type=LabelsFile)
         except (msgspec.MsgspecError, UnicodeDecodeError) as error:
-            raise InputError(f"{path}: not a folder of classes or a report's labels file ({error})") from error
+            raise InputError(
+                f"{path}: not a folder of classes or a report's labels file ({error})"
+            ) from error
         if saved.version > LABELS_VERSION:
             raise InputError(f"{path}: saved by a newer EchoSight; upgrade to read it")
         reading = replace(self.reading, choice=saved.choice)
@@ -101,7 +103,9 @@ class Gatherer:
             try:
                 yield replace(entry.origin.cut(reading.open(source)), id=entry.id), entry.label
             except InputError as error:
-                hint = "" if source.exists() else "; enrol from the folder where the run was started"
+                hint = (
+                    "" if source.exists() else "; enrol from the folder where the run was started"
+                )
                 yield failure(Path(entry.source), f"{error}{hint}"), entry.label
 
 

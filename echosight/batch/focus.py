@@ -17,7 +17,9 @@ from echosight_runtime.records import Record, printable, result_record
 from echosight_runtime.results import Result
 
 
-def focus_files(inputs: Sequence[Path], out: Path, chain: Chain, reading: Reading) -> Iterator[Record]:
+def focus_files(
+    inputs: Sequence[Path], out: Path, chain: Chain, reading: Reading
+) -> Iterator[Record]:
     files = image_files(inputs, leaving_out=out)
     # Lower case, because two names that differ only so are one file on some disks.
     taken = {str(path.resolve()).lower() for path in files}
@@ -28,7 +30,9 @@ def focus_files(inputs: Sequence[Path], out: Path, chain: Chain, reading: Readin
             yield from (outcome for outcome in outcomes if isinstance(outcome, Record))
             continue
         try:
-            yield from _written(path, _free_name(out / _relative(path, inputs), path, taken), pairs, chain, reading)
+            yield from _written(
+                path, _free_name(out / _relative(path, inputs), path, taken), pairs, chain, reading
+            )
         except (InputError, OSError) as error:
             yield failure(path, f"cannot be written: {error}")
 

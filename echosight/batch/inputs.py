@@ -22,8 +22,8 @@ BATCH_CHIPS = 64
 class Reading:
     """What the files themselves may leave open."""
 
-    sensor: Sensor = Sensor()  # noqa: RUF009  # frozen
-    choice: Choice = Choice()  # noqa: RUF009  # frozen
+    sensor: Sensor = Sensor()  # frozen
+    choice: Choice = Choice()  # frozen
 
     def open(self, path: Path) -> list[Chip]:
         return [chip.with_defaults(**self.sensor.facts()) for chip in open_chips(path, self.choice)]

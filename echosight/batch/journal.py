@@ -65,13 +65,17 @@ class Journal:
         return msgspec.msgpack.decode(row[0], type=Card) if row else None
 
     def overviews(self, source: str) -> Iterator[Overview]:
-        for (overview,) in self._rows("SELECT overview FROM scenes WHERE file = ? ORDER BY rowid", source):
+        for (overview,) in self._rows(
+            "SELECT overview FROM scenes WHERE file = ? ORDER BY rowid", source
+        ):
             yield msgspec.msgpack.decode(overview, type=Overview)
 
     def forget_others(self) -> None:
         """Drop what belongs to no input of this run."""
         self._db.execute("CREATE TEMP TABLE current (file PRIMARY KEY)")
-        self._db.executemany("INSERT INTO current VALUES (?)", [[key] for key in self._keys.values()])
+        self._db.executemany(
+            "INSERT INTO current VALUES (?)", [[key] for key in self._keys.values()]
+        )
         for table in ("chips", "scenes", "finished"):
             self._db.execute(f"DELETE FROM {table} WHERE file NOT IN current")
 
@@ -80,7 +84,9 @@ class Journal:
 
     def _key(self, source: str) -> str:
         if source not in self._keys:
-            stats = [path.stat() for path in (Path(source), sidecar_path(Path(source))) if path.exists()]
+            stats = [
+                path.stat() for path in (Path(source), sidecar_path(Path(source))) if path.exists()
+            ]
             facts = (self._settings, source, [(each.st_size, each.st_mtime_ns) for each in stats])
             self._keys[source] = hashlib.sha256(ascii(facts).encode()).hexdigest()
         return self._keys[source]

@@ -54,11 +54,19 @@ class Run:
 
     def _records(self, files: Sequence[Path], journal: Journal | None) -> Iterator[Record]:
         gallery_id = self.gallery.id if self.gallery else None
-        items = (item for path in progress(files, "files", len(files)) for item in self._items(path, journal))
+        items = (
+            item
+            for path in progress(files, "files", len(files))
+            for item in self._items(path, journal)
+        )
         failed, current = set(), None
         for outcome in processed(items, self.chain, self.gallery):
             source = outcome.source if isinstance(outcome, Record) else outcome[0].source or ""
-            record = outcome if isinstance(outcome, Record) else result_record(*outcome, self.chain.bundle.id, gallery_id)
+            record = (
+                outcome
+                if isinstance(outcome, Record)
+                else result_record(*outcome, self.chain.bundle.id, gallery_id)
+            )
             if record.error:
                 failed.add(source)
             if journal:
@@ -84,7 +92,9 @@ class Run:
         assert self.detector
         try:
             for scene in self.reading.open(path):
-                scene = scene.with_defaults(**self.gallery.sensor.facts()) if self.gallery else scene
+                scene = (
+                    scene.with_defaults(**self.gallery.sensor.facts()) if self.gallery else scene
+                )
                 if self.two_sided and scene.geometry is None:
                     scene = replace(scene, geometry=SideLooking(side="both"))
                 survey = self.detector.survey(scene)
@@ -95,7 +105,12 @@ class Run:
             yield failure(path, error)
 
     def _write(
-        self, out: Path, files: Sequence[Path], given: list[Record], named: list[Record], journal: Journal
+        self,
+        out: Path,
+        files: Sequence[Path],
+        given: list[Record],
+        named: list[Record],
+        journal: Journal,
     ) -> None:
         from echosight.report.page import write_report
 
@@ -114,7 +129,9 @@ def unique_ids(records: Iterator[Record]) -> Iterator[Record]:
     for record in records:
         seen[record.id] += 1
         repeats = seen[record.id]
-        yield record if repeats == 1 else msgspec.structs.replace(record, id=f"{record.id}~{repeats}")
+        yield (
+            record if repeats == 1 else msgspec.structs.replace(record, id=f"{record.id}~{repeats}")
+        )
 
 
 def _noting(records: Iterator[Record], noted: list[Record]) -> Iterator[Record]:

@@ -11,7 +11,6 @@ import numpy as np
 from echosight_runtime.arrays import Array
 from echosight_runtime.atomic import whole_file
 from echosight_runtime.chip import Chip, Metadata
-from echosight_runtime.geometry import SideLooking
 from echosight_runtime.readers import npy, npz
 from echosight_runtime.readers.files import file_format, sidecar_path
 from echosight_runtime.readers.stored import Choice, Stored, choose
@@ -26,7 +25,9 @@ def output_suffix(source: Path) -> str:
     return source.suffix if file_format(source) in _WRITERS else ".npy"
 
 
-def write_like(source: Path, target: Path, chip: Chip, focused: Sequence[Focused], choice: Choice) -> None:
+def write_like(
+    source: Path, target: Path, chip: Chip, focused: Sequence[Focused], choice: Choice
+) -> None:
     """`chip` is any one from `source`. Integer pixels become floats, which a peak cannot overflow."""
     writer = _WRITERS.get(file_format(source))
     with whole_file(target) as draft:
@@ -47,13 +48,7 @@ def write_like(source: Path, target: Path, chip: Chip, focused: Sequence[Focused
 def _sidecar(source: Path, chip: Chip, bare: bool) -> bytes | None:
     if not bare:
         return sidecar_path(source).read_bytes() if sidecar_path(source).is_file() else None
-    stated = Metadata(
-        range_direction=chip.range_direction,
-        scale=chip.scale,
-        pixel_spacing=chip.spacing_m,
-        time=chip.time,
-        geometry=chip.geometry if isinstance(chip.geometry, SideLooking) else None,
-    )
+    stated = msgspec.structs.replace(Metadata.of(chip), id=None)
     return msgspec.json.encode(stated) if stated.facts() else None
 
 
@@ -61,7 +56,9 @@ def _shaped_like(stored: Stored, focused: Sequence[Focused], choice: Choice) -> 
     stack = np.stack([each.image for each in focused])
     if stack.size == np.prod(stored.shape):
         return stack.reshape(stored.shape)
-    parts = (np.abs(stack), np.angle(stack)) if choice.pairs == "polar" else (stack.real, stack.imag)
+    parts = (
+        (np.abs(stack), np.angle(stack)) if choice.pairs == "polar" else (stack.real, stack.imag)
+    )
     return np.stack(parts, axis=-1).reshape(stored.shape)
 
 
@@ -88,8 +85,15 @@ def _write_npz(source: Path, draft: Path, focused: Sequence[Focused], choice: Ch
 def _write_tiff(source: Path, draft: Path, focused: Sequence[Focused], choice: Choice) -> None:
     import tifffile
 
-    with tifffile.TiffFile(source) as old, tifffile.TiffWriter(draft, bigtiff=old.is_bigtiff, byteorder=old.byteorder) as new:
-        pages = [page for page in (f.aspage() for f in old.pages) if not (page.is_reduced or page.is_mask)]
+    with (
+        tifffile.TiffFile(source) as old,
+        tifffile.TiffWriter(draft, bigtiff=old.is_bigtiff, byteorder=old.byteorder) as new,
+    ):
+        pages = [
+            page
+            for page in (f.aspage() for f in old.pages)
+            if not (page.is_reduced or page.is_mask)
+        ]
         for page, each in zip(pages, focused, strict=True):
             # tifffile's own description gives the old shape, and would now be wrong.
             skipped = _TIFF_LAYOUT | {270, 305}
@@ -117,7 +121,9 @@ def _write_sicd(source: Path, draft: Path, focused: Sequence[Focused], choice: C
     for table in image_data.findall("{*}AmpTable"):
         image_data.remove(table)
     for applied in metadata.xmltree.findall("{*}ImageFormation/{*}AzAutofocus"):
-        applied.text = "SV" if focused[0].phase[..., 0].size > 1 or applied.text == "SV" else "GLOBAL"
+        applied.text = (
+            "SV" if focused[0].phase[..., 0].size > 1 or applied.text == "SV" else "GLOBAL"
+        )
     with warnings.catch_warnings(), draft.open("wb") as stream:
         warnings.simplefilter("ignore")  # whatever the schema dislikes was in the input too
         with sicd.NitfWriter(stream, metadata) as writer:

@@ -17,7 +17,9 @@ app = typer.Typer()
 
 @app.command()
 def demo(
-    out: Annotated[Path, typer.Option(help="Where the survey and its report go.")] = Path("echosight-demo"),
+    out: Annotated[Path, typer.Option(help="Where the survey and its report go.")] = Path(
+        "echosight-demo"
+    ),
     seed: Annotated[int, typer.Option(min=0, help="Another survey.")] = 0,
 ) -> None:
     """Take a simulated survey through the whole chain, and write a report to look at."""
@@ -56,12 +58,18 @@ def focus(
 def enroll(
     out: Annotated[Path, typer.Option(help="The gallery file.")],
     examples: Annotated[
-        Path | None, typer.Argument(help="A folder with a subfolder a class, or a report's labels.json.")
+        Path | None,
+        typer.Argument(help="A folder with a subfolder a class, or a report's labels.json."),
     ] = None,
-    unlabelled: Annotated[Path | None, typer.Option(help="An archive of chips to learn from too.")] = None,
-    add: Annotated[bool, typer.Option("--add", help="Keep what the gallery already holds.")] = False,
+    unlabelled: Annotated[
+        Path | None, typer.Option(help="An archive of chips to learn from too.")
+    ] = None,
+    add: Annotated[
+        bool, typer.Option("--add", help="Keep what the gallery already holds.")
+    ] = False,
     remove: Annotated[
-        list[str] | None, typer.Option(help="A class or example id to drop from the gallery. May be repeated.")
+        list[str] | None,
+        typer.Option(help="A class or example id to drop from the gallery. May be repeated."),
     ] = None,
     range_direction: o.RangeDirection = None,
     scale: o.Scale = None,
@@ -106,12 +114,24 @@ def enroll(
 @app.command()
 def run(
     inputs: o.Inputs,
-    gallery: Annotated[Path | None, typer.Option(help="From `echosight enroll`. Without one, only refocus.")] = None,
-    detect: Annotated[bool, typer.Option("--detect", help="The inputs are scenes: find their objects.")] = False,
-    out: Annotated[Path | None, typer.Option(help="A folder for JSON lines, CSV, GeoJSON and a report.")] = None,
-    false_alarms: Annotated[float, typer.Option(help="With --detect: the rate a megapixel of speckle.")] = 0.05,
-    object_px: Annotated[int, typer.Option(help="With --detect: the length of the objects sought.")] = 32,
-    two_sided: Annotated[bool, typer.Option("--two-sided", help="With --detect: the track runs down the middle.")] = False,
+    gallery: Annotated[
+        Path | None, typer.Option(help="From `echosight enroll`. Without one, only refocus.")
+    ] = None,
+    detect: Annotated[
+        bool, typer.Option("--detect", help="The inputs are scenes: find their objects.")
+    ] = False,
+    out: Annotated[
+        Path | None, typer.Option(help="A folder for JSON lines, CSV, GeoJSON and a report.")
+    ] = None,
+    false_alarms: Annotated[
+        float, typer.Option(help="With --detect: the rate a megapixel of speckle.")
+    ] = 0.05,
+    object_px: Annotated[
+        int, typer.Option(help="With --detect: the length of the objects sought.")
+    ] = 32,
+    two_sided: Annotated[
+        bool, typer.Option("--two-sided", help="With --detect: the track runs down the middle.")
+    ] = False,
     range_direction: o.RangeDirection = None,
     scale: o.Scale = None,
     pixel_spacing: o.PixelSpacing = None,
@@ -136,7 +156,9 @@ def run(
         detector = Detector(false_alarms=false_alarms, object_px=object_px)
     with Pipeline(bundle, backend=backend, threads=threads, estimators=estimator) as pipeline:
         try:
-            print_records(Run(pipeline.chain, known, reading, detector, two_sided).records(files, out))
+            print_records(
+                Run(pipeline.chain, known, reading, detector, two_sided).records(files, out)
+            )
         finally:
             if out and (out / REPORT_FILE).exists():
                 say(f"report: {out / REPORT_FILE}")

@@ -1,2 +1,237 @@
+"""The daemon, its clients, its stored results, and the harness that tests it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
+
+from echosight.cli import options as o
+from echosight.cli.options import print_records, reading_from, say, sensor_from
+from echosight_runtime.errors import InputError
+
+if TYPE_CHECKING:
+    from echosight_firmware_bridge.client import Client
+    from echosight_runtime.daemon.health import Health
+
 app = typer.Typer()
+
+Address = Annotated[
+    str | None,
+    typer.Option(
+        envvar="ECHOSIGHT_ADDRESS",
+        help="ipc://PATH or tcp://HOST:PORT. By default, this user's daemon.",
+    ),
+]
+Keys = Annotated[
+    Path | None, typer.Option(envvar="ECHOSIGHT_KEYS", help="A folder from `echosight keys`.")
+]
+Timeout = Annotated[float, typer.Option(min=0.1, help="Seconds to wait for the daemon.")]
+
+
+@app.command()
+def serve(
+    profile: Annotated[str | None, typer.Argument(help="A TOML file, or a shipped name.")] = None,
+    folder: Annotated[
+        Path | None, typer.Option(help="Where the mission log and the socket go.")
+    ] = None,
+    gallery: Annotated[Path | None, typer.Option(help="From `echosight enroll`.")] = None,
+    overrides: o.Overrides = None,
+) -> None:
+    """Run the onboard daemon until it is told to stop."""
+    import msgspec
+
+    import echosight_configs
+    from echosight_export.engines import cached_engine
+    from echosight_firmware_bridge import serving
+    from echosight_runtime.daemon.logs import log_as_json
+    from echosight_runtime.settings import load_settings
+
+    path = echosight_configs.find("daemon", profile) if profile else None
+    paths = {
+        name: str(given) for name, given in (("folder", folder), ("gallery", gallery)) if given
+    }
+    settings = msgspec.structs.replace(
+        load_settings(path, serving.Profile, overrides or ()), **paths
+    )
+    log_as_json()
+    raise typer.Exit(0 if serving.serve(settings, cached_engine) else 1)
+
+
+@app.command()
+def send(
+    inputs: o.Inputs,
+    detect: Annotated[bool, typer.Option("--detect", help="The inputs are strips.")] = False,
+    label: Annotated[
+        str | None, typer.Option(help="Also enrol them as examples of this class.")
+    ] = None,
+    address: Address = None,
+    keys: Keys = None,
+    timeout: Timeout = 10.0,
+    range_direction: o.RangeDirection = None,
+    scale: o.Scale = None,
+    pixel_spacing: o.PixelSpacing = None,
+    sensor: o.SensorProfile = None,
+    array: o.ArrayName = None,
+    pairs: o.Pairs = None,
+) -> None:
+    """Send files to the daemon, and print its result for each as a JSON line."""
+    from echosight.batch.send import send_files
+    from echosight_runtime.readers.folders import image_files
+
+    if label and detect:
+        raise InputError("--label enrols chips, so it cannot go with --detect")
+    reading = reading_from(sensor_from(sensor, range_direction, scale, pixel_spacing), array, pairs)
+    with _client(address, keys, timeout) as client:
+        print_records(send_files(image_files(inputs), reading, client, detect, label))
+
+
+@app.command()
+def status(
+    address: Address = None, keys: Keys = None, timeout: Timeout = 3.0, as_json: o.AsJson = False
+) -> None:
+    """Show the daemon's counts, queue, latency and models."""
+    with _client(address, keys, timeout) as client:
+        _show(client.status(), as_json)
+
+
+@app.command()
+def reload(
+    gallery: Annotated[Path | None, typer.Option(help="A path on the daemon's machine.")] = None,
+    bundle: Annotated[Path | None, typer.Option(help="Likewise.")] = None,
+    address: Address = None,
+    keys: Keys = None,
+    timeout: Timeout = 10.0,
+) -> None:
+    """Swap the running daemon's gallery or bundle. A bad one leaves the old in service."""
+    if not (gallery or bundle):
+        raise InputError("give --gallery, --bundle or both")
+    with _client(address, keys, timeout) as client:
+        _show(client.reload(gallery and gallery.absolute(), bundle and bundle.absolute()), False)
+
+
+@app.command("keys")
+def make_keys(folder: Annotated[Path, typer.Argument(help="A new folder for the keys.")]) -> None:
+    """Make the CURVE keys that any address but a local socket needs."""
+    from echosight_firmware_bridge import endpoints
+
+    endpoints.make_keys(folder)
+    say(
+        f"In {folder}: the daemon needs server.key_secret and client.key; a client, client.key_secret and server.key."
+    )
+
+
+@app.command()
+def log(
+    mission: Annotated[
+        Path | None, typer.Argument(help="A mission log or its folder. By default, this user's.")
+    ] = None,
+    csv: Annotated[Path | None, typer.Option(help="Write the objects here.")] = None,
+    geojson: Annotated[Path | None, typer.Option(help="Likewise, for a map.")] = None,
+    merge_m: Annotated[
+        float, typer.Option(min=0, help="Sightings this close are one object.")
+    ] = 5.0,
+    replay: Annotated[
+        bool, typer.Option("--replay", help="Run the stored chips again; print what changes.")
+    ] = False,
+    bundle: o.BundleFolder = None,
+    gallery: Annotated[
+        Path | None, typer.Option(help="With --replay. By default, the mission's last.")
+    ] = None,
+) -> None:
+    """List a mission's results as JSON lines, export its objects, or replay it."""
+    from contextlib import closing
+
+    import msgspec
+
+    from echosight_runtime.daemon import mission as analysis
+    from echosight_runtime.daemon.mission_log import MissionLog
+    from echosight_runtime.daemon.settings import STORE_FILE, default_folder
+    from echosight_runtime.record_files import write_csv, write_geojson
+
+    path = mission or Path(default_folder())
+    with closing(MissionLog(path / STORE_FILE if path.is_dir() else path)) as stored:
+        lines: Iterator[object] = iter(())
+        counts: Counter[str] = Counter()
+        if csv or geojson:
+            objects = analysis.merged_objects(stored.all_results(), merge_m)
+            if csv:
+                write_csv(csv, objects, analysis.OBJECT_COLUMNS)
+            if geojson:
+                write_geojson(geojson, objects)
+            counts["objects"] = len(objects)
+        elif not (replay or bundle or gallery):
+            lines = stored.all_results()
+        if replay or bundle or gallery:
+            from echosight.pipeline import Pipeline
+
+            lines = analysis.replay(
+                stored, analysis.models_of(stored, Pipeline(bundle).chain, gallery), counts
+            )
+        for line in lines:
+            print(msgspec.json.encode(line).decode())
+    if counts:
+        say(", ".join(f"{count} {name}" for name, count in counts.items()))
+
+
+@app.command()
+def hil(
+    scenario: Annotated[
+        str, typer.Argument(help="A TOML file, or a shipped name: steady, faults, recorded.")
+    ],
+    target: Annotated[
+        str | None, typer.Option(help="A daemon's address. By default, start one.")
+    ] = None,
+    keys: Keys = None,
+    data: Annotated[
+        Path, typer.Option(help="The folder that the scenario's paths start from.")
+    ] = Path(),
+    out: Annotated[Path, typer.Option(help="A folder for the JUnit XML and the report.")] = Path(
+        "hil-report"
+    ),
+    bundle: o.BundleFolder = None,
+    overrides: o.Overrides = None,
+) -> None:
+    """Play the vehicle against a daemon, with faults, and check what it does."""
+    import echosight_configs
+    from echosight_firmware_bridge.endpoints import Endpoint
+    from echosight_firmware_bridge.hil.harness import run_scenario
+    from echosight_firmware_bridge.hil.scenario import Scenario
+    from echosight_runtime.settings import load_settings
+
+    path = echosight_configs.find("scenarios", scenario)
+    plan, endpoint = (
+        load_settings(path, Scenario, overrides or ()),
+        Endpoint(target, keys) if target else None,
+    )
+    checks = run_scenario(path.stem, plan, data, bundle, endpoint, out)
+    for check in checks:
+        print(check)
+    say(f"report: {out / 'report.html'}")
+    raise typer.Exit(0 if all(check.passed for check in checks) else 1)
+
+
+def _client(address: str | None, keys: Path | None, timeout_s: float) -> "Client":
+    from echosight_firmware_bridge.client import Client
+
+    return Client(address, keys, timeout_s)
+
+
+def _show(health: "Health", as_json: bool) -> None:
+    import msgspec
+
+    if as_json:
+        print(msgspec.json.encode(health).decode())
+        return
+    rows = {
+        "state": f"{health.state}, up {health.uptime_s:.0f} s",
+        "chips": f"{health.received} received, {health.waiting} waiting, {health.results} results",
+        "since start": ", ".join(f"{count} {name}" for name, count in health.since_start.items()),
+        "latency": ", ".join(f"{name} {ms:g} ms" for name, ms in health.latency_ms.items()),
+        "mission log": f"{health.used_mb:g} MB",
+        "bundle": f"{health.bundle} on {health.backend}",
+        "gallery": health.gallery and f"{health.gallery}: {', '.join(health.classes)}",
+    }
+    for name, value in rows.items():
+        print(f"{name:13}{value or 'none'}")

@@ -12,7 +12,9 @@ if TYPE_CHECKING:
     from echosight_runtime.chip import Sensor
     from echosight_runtime.records import Record
 
-Inputs = Annotated[list[Path], typer.Argument(help="Files, or folders to search.", show_default=False)]
+Inputs = Annotated[
+    list[Path], typer.Argument(help="Files, or folders to search.", show_default=False)
+]
 RangeDirection = Annotated[
     Literal["up", "down", "left", "right"] | None,
     typer.Option(help="Where shadows point, for files that do not say."),
@@ -25,17 +27,31 @@ PixelSpacing = Annotated[
     str | None, typer.Option(metavar="M[,M]", help="Metres a pixel: one figure, or range,azimuth.")
 ]
 SensorProfile = Annotated[
-    str | None, typer.Option("--sensor", metavar="PROFILE", help="A TOML file or shipped name that gives all three.")
+    str | None,
+    typer.Option(
+        "--sensor", metavar="PROFILE", help="A TOML file or shipped name that gives all three."
+    ),
 ]
-ArrayName = Annotated[str | None, typer.Option("--array", help="Which array, in files with several.")]
+ArrayName = Annotated[
+    str | None, typer.Option("--array", help="Which array, in files with several.")
+]
 Pairs = Annotated[
-    Literal["iq", "polar"] | None, typer.Option(help="What pairs of values are, where that is unclear.")
+    Literal["iq", "polar"] | None,
+    typer.Option(help="What pairs of values are, where that is unclear."),
 ]
-BundleFolder = Annotated[Path | None, typer.Option("--bundle", help="Models other than the shipped ones.")]
-Backend = Annotated[Literal["auto", "onnxruntime", "tensorrt"], typer.Option(help="What runs the networks.")]
+BundleFolder = Annotated[
+    Path | None, typer.Option("--bundle", help="Models other than the shipped ones.")
+]
+Backend = Annotated[
+    Literal["auto", "onnxruntime", "tensorrt"], typer.Option(help="What runs the networks.")
+]
 Threads = Annotated[int | None, typer.Option(min=1, help="By default, every core.")]
 Estimators = Annotated[
     list[str] | None, typer.Option("--estimator", help="Use only this estimator. May be repeated.")
+]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change one setting of the file."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -54,9 +70,17 @@ def sensor_from(
         metres = [0.0] * 3
     # "0,2" is more likely a decimal comma than a pair.
     if len(metres) > 2 or min(metres, default=1) <= 0:
-        raise typer.BadParameter(f"{spacing!r}; expected metres such as 0.2 or 0.2,0.25", param_hint="--pixel-spacing")
-    flags = Sensor(range_direction=direction, scale=scale, pixel_spacing=(metres[0], metres[-1]) if metres else None)
-    stored = load_settings(echosight_configs.find("sensors", profile), Sensor) if profile else Sensor()
+        raise typer.BadParameter(
+            f"{spacing!r}; expected metres such as 0.2 or 0.2,0.25", param_hint="--pixel-spacing"
+        )
+    flags = Sensor(
+        range_direction=direction,
+        scale=scale,
+        pixel_spacing=(metres[0], metres[-1]) if metres else None,
+    )
+    stored = (
+        load_settings(echosight_configs.find("sensors", profile), Sensor) if profile else Sensor()
+    )
     return Sensor(**stored.facts() | flags.facts())
 
 

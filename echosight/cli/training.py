@@ -10,19 +10,22 @@ from echosight.cli.options import reading_from, say, sensor_from
 
 app = typer.Typer()
 train = typer.Typer(help="Train from a recipe, or on your own chips.", no_args_is_help=True)
-evaluate = typer.Typer(help="Measure a model, or repeat a paper's experiment.", no_args_is_help=True)
+evaluate = typer.Typer(
+    help="Measure a model, or repeat a paper's experiment.", no_args_is_help=True
+)
 app.add_typer(train, name="train")
 app.add_typer(evaluate, name="evaluate")
 
 Kind = TypeVar("Kind")
-Recipe = Annotated[str, typer.Argument(help="A TOML file, or a shipped name: paper, cpu, shipped, finetune.")]
+Recipe = Annotated[
+    str, typer.Argument(help="A TOML file, or a shipped name: paper, cpu, shipped, finetune.")
+]
 RunFolder = Annotated[Path, typer.Option(help="The run's folder. A run that was stopped goes on.")]
 Data = Annotated[Path, typer.Option(help="The folder that the recipe's paths start from.")]
-Overrides = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting of the recipe.")
-]
 Support = Annotated[Path, typer.Option(help="Examples, in a subfolder a class.")]
-Query = Annotated[Path | None, typer.Option(help="Queries, likewise. By default, the rest of the support.")]
+Query = Annotated[
+    Path | None, typer.Option(help="Queries, likewise. By default, the rest of the support.")
+]
 Episodes = Annotated[int, typer.Option(min=2)]
 
 
@@ -31,8 +34,10 @@ def train_extractor(
     out: RunFolder,
     recipe: Recipe = "finetune",
     data: Data = Path(),
-    chips: Annotated[Path | None, typer.Option(help="Your labelled chips, in a subfolder a class.")] = None,
-    overrides: Overrides = None,
+    chips: Annotated[
+        Path | None, typer.Option(help="Your labelled chips, in a subfolder a class.")
+    ] = None,
+    overrides: o.Overrides = None,
     range_direction: o.RangeDirection = None,
     scale: o.Scale = None,
     pixel_spacing: o.PixelSpacing = None,
@@ -50,7 +55,9 @@ def train_extractor(
     if chips:
         others = [engine for engine in plan.engines if engine.kind != "chips"]
         share = next((engine.share for engine in plan.engines if engine.kind == "chips"), 1.0)
-        plan = replace(plan, engines=[Engine(kind="chips", share=share, source=str(chips.resolve())), *others])
+        plan = replace(
+            plan, engines=[Engine(kind="chips", share=share, source=str(chips.resolve())), *others]
+        )
     say(f"checkpoint: {train_ftl(plan, data, out)}")
 
 
@@ -60,9 +67,10 @@ def train_judge(
     recipe: Recipe = "finetune",
     data: Data = Path(),
     chips: Annotated[
-        list[Path] | None, typer.Option(help="Your complex chips: a folder, a stack, or a CSV of file,region.")
+        list[Path] | None,
+        typer.Option(help="Your complex chips: a folder, a stack, or a CSV of file,region."),
     ] = None,
-    overrides: Overrides = None,
+    overrides: o.Overrides = None,
     range_direction: o.RangeDirection = None,
     sensor: o.SensorProfile = None,
 ) -> None:
@@ -75,7 +83,9 @@ def train_judge(
     plan = _recipe("dafi", recipe, DafiRecipe, overrides)
     direction = sensor_from(sensor, range_direction).range_direction
     if chips:  # the recipe's direction is that of the recipe's chips
-        plan = replace(plan, chips=[str(each.resolve()) for each in chips], range_direction=direction)
+        plan = replace(
+            plan, chips=[str(each.resolve()) for each in chips], range_direction=direction
+        )
     elif direction:
         plan = replace(plan, range_direction=direction)
     say(f"checkpoint: {train_dafi(plan, data, out)}")
@@ -84,13 +94,21 @@ def train_judge(
 @evaluate.command("ftl")
 def evaluate_extractor(
     support: Support,
-    checkpoint: Annotated[str, typer.Argument(help="An FTL run's folder or checkpoint.")] = "shipped",
+    checkpoint: Annotated[
+        str, typer.Argument(help="An FTL run's folder or checkpoint.")
+    ] = "shipped",
     query: Query = None,
     ways: Annotated[int | None, typer.Option(min=2, help="By default, every class.")] = None,
-    shots: Annotated[list[int] | None, typer.Option(min=1, help="By default 1, 2, 5 and 10.")] = None,
+    shots: Annotated[
+        list[int] | None, typer.Option(min=1, help="By default 1, 2, 5 and 10.")
+    ] = None,
     episodes: Episodes = 2000,
-    head: Annotated[Literal["softmax", "gallery"], typer.Option(help="The paper's, or enrolment's.")] = "softmax",
-    out: Annotated[Path | None, typer.Option(help="A folder for the figures and confusion matrices.")] = None,
+    head: Annotated[
+        Literal["softmax", "gallery"], typer.Option(help="The paper's, or enrolment's.")
+    ] = "softmax",
+    out: Annotated[
+        Path | None, typer.Option(help="A folder for the figures and confusion matrices.")
+    ] = None,
     range_direction: o.RangeDirection = None,
     scale: o.Scale = None,
     pixel_spacing: o.PixelSpacing = None,
@@ -102,11 +120,15 @@ def evaluate_extractor(
     from echosight_train.runs import starting_point
 
     embedder, _ = load_embedder(starting_point(checkpoint, "extractor"))
-    benchmark = Benchmark.read(support, query, sensor_from(sensor, range_direction, scale, pixel_spacing))
+    benchmark = Benchmark.read(
+        support, query, sensor_from(sensor, range_direction, scale, pixel_spacing)
+    )
     side = embedder.extractor.settings.window_px
     scores = benchmark.score(embedder, side, (head, "prototype"), shots or SHOTS, ways, episodes)
     for each in scores:
-        print(f"{each.classifier:10} {each.ways}-way {each.shots:2}-shot  {each.mean:6.2f} ± {each.interval:.2f}")
+        print(
+            f"{each.classifier:10} {each.ways}-way {each.shots:2}-shot  {each.mean:6.2f} ± {each.interval:.2f}"
+        )
     if out:
         save_scores(scores, benchmark.support.names, out)
 
@@ -119,25 +141,36 @@ def ablation(
     query: Query = None,
     data: Data = Path(),
     episodes: Episodes = 2000,
-    overrides: Overrides = None,
+    overrides: o.Overrides = None,
 ) -> None:
     """Train and score every row of the FTL paper's ablation, and print it beside the paper's."""
     from echosight_train.ftl.ablation import run_ablation, table
     from echosight_train.ftl.recipe import FtlRecipe
 
-    print(table(run_ablation(_recipe("ftl", recipe, FtlRecipe, overrides), data, support, query, episodes, out)))
+    print(
+        table(
+            run_ablation(
+                _recipe("ftl", recipe, FtlRecipe, overrides), data, support, query, episodes, out
+            )
+        )
+    )
 
 
 @evaluate.command("dafi")
 def evaluate_judge(
-    checkpoint: Annotated[str, typer.Argument(help="A DAFI run's folder or checkpoint, or `shipped`.")],
+    checkpoint: Annotated[
+        str, typer.Argument(help="A DAFI run's folder or checkpoint, or `shipped`.")
+    ],
     out: RunFolder,
     pairs: Annotated[
-        Path | None, typer.Option(help="A CSV of first,second,better. By default, PGA pairs labelled by coherence.")
+        Path | None,
+        typer.Option(
+            help="A CSV of first,second,better. By default, PGA pairs labelled by coherence."
+        ),
     ] = None,
     data: Data = Path(),
     count: Annotated[int, typer.Option(min=16, help="How many PGA pairs to make.")] = 577,
-    overrides: Overrides = None,
+    overrides: o.Overrides = None,
     range_direction: o.RangeDirection = None,
     sensor: o.SensorProfile = None,
 ) -> None:
@@ -146,10 +179,16 @@ def evaluate_judge(
     from echosight_train.runs import starting_point
 
     direction = sensor_from(sensor, range_direction).range_direction
-    outcome = cross_validate(starting_point(checkpoint, "judge"), pairs, data, count, direction, overrides or [], out)
+    outcome = cross_validate(
+        starting_point(checkpoint, "judge"), pairs, data, count, direction, overrides or [], out
+    )
     print(f"AUC on {outcome.pairs} pairs, {outcome.labels}")
     for name, folds in outcome.auc.items():
-        print(f"{name:18}" + "".join(f"{auc:7.3f}" for auc in folds) + f"   mean {sum(folds) / len(folds):.3f}")
+        print(
+            f"{name:18}"
+            + "".join(f"{auc:7.3f}" for auc in folds)
+            + f"   mean {sum(folds) / len(folds):.3f}"
+        )
 
 
 @evaluate.command("focus")
@@ -171,12 +210,18 @@ def evaluate_autofocus(
     from echosight_train.focus_evaluation import blurred_cases, save_focus_scores, score_focus
 
     reading = reading_from(sensor_from(sensor, range_direction), array, pairs)
-    trials = blurred_cases([chip for path in image_files(inputs) for chip in reading.open(path)], cases)
+    trials = blurred_cases(
+        [chip for path in image_files(inputs) for chip in reading.open(path)], cases
+    )
     scores = {}
     for name in ("default", *(ESTIMATORS if each else ())):
-        with Pipeline(bundle, threads=1, estimators=None if name == "default" else [name]) as pipeline:
+        with Pipeline(
+            bundle, threads=1, estimators=None if name == "default" else [name]
+        ) as pipeline:
             scores[name] = score_focus(pipeline.chain, trials)
-    print(f"{'':14}{'before':>8}{'after':>8}{'in focus':>10}{'harmed':>8}{'moved':>7}{'gate AUC':>10}{'ms':>7}")
+    print(
+        f"{'':14}{'before':>8}{'after':>8}{'in focus':>10}{'harmed':>8}{'moved':>7}{'gate AUC':>10}{'ms':>7}"
+    )
     for name, s in scores.items():
         print(
             f"{name:14}{s.loss_before:8.3f}{s.loss:8.3f}{s.loss_when_in_focus:10.3f}"
@@ -191,4 +236,8 @@ def _recipe(family: str, name: str, kind: type[Kind], overrides: Any) -> Kind:
     from echosight_runtime.settings import load_settings
 
     short = f"{family}-{name}" in echosight_configs.names("recipes") and not Path(name).is_file()
-    return load_settings(echosight_configs.find("recipes", f"{family}-{name}" if short else name), kind, overrides or ())
+    return load_settings(
+        echosight_configs.find("recipes", f"{family}-{name}" if short else name),
+        kind,
+        overrides or (),
+    )

@@ -76,7 +76,9 @@ def make_card(chip: Chip, result: Result) -> Card:
         Origin(
             identity.rpartition("@")[0] if chip.detection else identity,
             (*corner, len(chip.image), chip.image.shape[1]),
-            Sensor(range_direction=chip.range_direction, scale=chip.scale, pixel_spacing=chip.spacing_m),
+            Sensor(
+                range_direction=chip.range_direction, scale=chip.scale, pixel_spacing=chip.spacing_m
+            ),
         ),
     )
 
@@ -112,7 +114,9 @@ def _round_object(amplitude: FloatArray, length_px: float) -> tuple[slice, slice
         return slice(None), slice(None)
     top, left = (
         int(np.clip(at - share * THUMBNAIL_PX, 0, max(side - THUMBNAIL_PX, 0)))
-        for at, share, side in zip(object_centre(amplitude), (0.6, 0.5), amplitude.shape, strict=True)
+        for at, share, side in zip(
+            object_centre(amplitude), (0.6, 0.5), amplitude.shape, strict=True
+        )
     )
     return slice(top, top + THUMBNAIL_PX), slice(left, left + THUMBNAIL_PX)
 

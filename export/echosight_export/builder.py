@@ -29,7 +29,9 @@ def build_engine(
     profile.set_shape(INPUT, *((batch, 1, *window_px) for batch in (1, usual_batch, MOST_BATCH)))
     if config.add_optimization_profile(profile) < 0:
         raise BackendError("TensorRT refused the batch profile")
-    timings = config.create_timing_cache(timing_cache.read_bytes() if timing_cache.exists() else b"")
+    timings = config.create_timing_cache(
+        timing_cache.read_bytes() if timing_cache.exists() else b""
+    )
     if timings is None or not config.set_timing_cache(timings, False):  # damaged, or foreign
         timings = checked(config.create_timing_cache(b""), "creating a timing cache")
         checked(config.set_timing_cache(timings, False), "attaching a timing cache")

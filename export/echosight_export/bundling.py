@@ -61,15 +61,21 @@ class GraphReport(msgspec.Struct):
 @dataclass(frozen=True)
 class ExportOptions:
     chips: Path | None = None
-    sensor: Sensor = Sensor()  # noqa: RUF009  # frozen
+    sensor: Sensor = Sensor()  # frozen
     compact: bool = False
     """Leave out TensorRT's graphs, which `export engine` can derive again."""
     trial_windows: int = 880
 
 
-def export_bundle(extractor: Path, judge: Path, out: Path, options: ExportOptions) -> list[GraphReport]:
+def export_bundle(
+    extractor: Path, judge: Path, out: Path, options: ExportOptions
+) -> list[GraphReport]:
     """Write the bundle whole, or not at all. Only an earlier bundle is ever replaced."""
-    if out.exists() and not (out / MANIFEST_FILE).exists() and (out.is_file() or any(out.iterdir())):
+    if (
+        out.exists()
+        and not (out / MANIFEST_FILE).exists()
+        and (out.is_file() or any(out.iterdir()))
+    ):
         raise InputError(f"{out}: exists and is not a bundle; choose another --out")
     earlier = _own_files(out)
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -89,15 +95,24 @@ def _own_files(folder: Path) -> list[str]:
     return [path.name for pattern in patterns for path in folder.glob(pattern)]
 
 
-def _fill(folder: Path, extractor_path: Path, judge_path: Path, options: ExportOptions) -> list[GraphReport]:
+def _fill(
+    folder: Path, extractor_path: Path, judge_path: Path, options: ExportOptions
+) -> list[GraphReport]:
     embedder, checkpoint = load_embedder(extractor_path)
     side = embedder.extractor.settings.window_px
     judge, recipe = load_judge(judge_path)
-    window_px, setup = recipe.network.window_px, (options.chips, options.sensor, options.trial_windows)
-    head = [(weight.detach().numpy().T.copy(), bias.detach().numpy()) for weight, bias in judge.head()]
+    window_px, setup = (
+        recipe.network.window_px,
+        (options.chips, options.sensor, options.trial_windows),
+    )
+    head = [
+        (weight.detach().numpy().T.copy(), bias.detach().numpy()) for weight, bias in judge.head()
+    ]
     weigher = Judge(lambda windows: windows, window_px, head, judge.antisymmetric)
     write_graph(embedder, "", (side, side), checkpoint, folder / "extractor.onnx")
-    write_graph(judge.embed, "embed.", window_px, Checkpoint.load(judge_path, "dafi"), folder / "judge.onnx")
+    write_graph(
+        judge.embed, "embed.", window_px, Checkpoint.load(judge_path, "dafi"), folder / "judge.onnx"
+    )
     reports: list[GraphReport] = []
     answers: dict[str, Array] = {}
     networks = [
@@ -107,7 +122,11 @@ def _fill(folder: Path, extractor_path: Path, judge_path: Path, options: ExportO
             ("judge", judge.embed, judge_trial(weigher, *setup)),
         )
     ]
-    layers = {f"{kind}{i}": part for i, layer in enumerate(head) for kind, part in zip(("weight", "bias"), layer, strict=True)}
+    layers = {
+        f"{kind}{i}": part
+        for i, layer in enumerate(head)
+        for kind, part in zip(("weight", "bias"), layer, strict=True)
+    }
     np.savez(folder / HEAD_FILE, **layers)  # type: ignore[arg-type]
     np.savez(folder / ANSWERS_FILE, **answers)  # type: ignore[arg-type]
     (folder / REPORT_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(reports), indent=1))
@@ -143,17 +162,26 @@ def _export(
         ranges=ranges,
     )
     paths: dict[tuple[str, Precision], Path] = {("cpu", "float32"): master}
-    write_int8_graph(master, trial.calibration, paths.setdefault(("cpu", "int8"), folder / f"{name}.cpu-int8.onnx"))
+    write_int8_graph(
+        master,
+        trial.calibration,
+        paths.setdefault(("cpu", "int8"), folder / f"{name}.cpu-int8.onnx"),
+    )
     for precision in get_args(Precision):
         model = tensorrt_graph(master, precision, ranges)
         if faults := broken_rules(model):
             raise BundleError(f"the {precision} {name} breaks TensorRT's rules: {faults}")
         paths["tensorrt", precision] = folder / f"{name}.tensorrt-{precision}.onnx"
         paths["tensorrt", precision].write_bytes(model.SerializeToString())
-    tried = {key: _try(name, *key, path, network, trial, expected) for key, path in progress(paths.items(), name, len(paths))}
+    tried = {
+        key: _try(name, *key, path, network, trial, expected)
+        for key, path in progress(paths.items(), name, len(paths))
+    }
     accurate = [report for report, _ in tried.values() if report.accurate]
     if not tried["cpu", "float32"][0].accurate:
-        raise BundleError(f"the float32 {name} does not agree with torch: {tried['cpu', 'float32'][0]}")
+        raise BundleError(
+            f"the float32 {name} does not agree with torch: {tried['cpu', 'float32'][0]}"
+        )
     cpu = min((each for each in accurate if each.target == "cpu"), key=lambda each: each.cpu_ms)
     gpu = [each for each in accurate if each.target == "tensorrt"][-1]
     cpu.default = gpu.default = True
@@ -173,7 +201,13 @@ def _export(
 
 
 def _try(
-    name: str, target: str, precision: Precision, path: Path, network: Network, trial: Trial, expected: FloatArray
+    name: str,
+    target: str,
+    precision: Precision,
+    path: Path,
+    network: Network,
+    trial: Trial,
+    expected: FloatArray,
 ) -> tuple[GraphReport, float]:
     """A graph's report, and its largest error on any window."""
     runner = OnnxRunner(path, network, USUAL_BATCH[name])

@@ -27,7 +27,8 @@ def write_int8_graph(source: Path, windows: FloatArray, target: Path) -> None:
     projections = [
         node
         for node in graph.nodes
-        if node.op_type in ("Gemm", "MatMul") and np.size(graph.constants.get(node.input[1], 0)) > LARGE_MATRIX
+        if node.op_type in ("Gemm", "MatMul")
+        and np.size(graph.constants.get(node.input[1], 0)) > LARGE_MATRIX
     ]
     logging.disable(logging.WARNING)  # it advises pre-processing that Graph.load has done
     try:

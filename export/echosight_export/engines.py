@@ -49,7 +49,9 @@ class EngineCache:
         graph = graph_for_tensorrt(bundle, name, network.tensorrt_precision)
         try:
             timings = self.folder / f"timings-{_digest(_platform())[:16]}.cache"
-            engine = build_engine(import_tensorrt(), graph, network.window_px, USUAL_BATCH[name], timings)
+            engine = build_engine(
+                import_tensorrt(), graph, network.window_px, USUAL_BATCH[name], timings
+            )
             for target, content in ((path, engine), (stamp, identity + _digest(engine).encode())):
                 with whole_file(target) as draft:
                     draft.write_bytes(content)
@@ -67,7 +69,9 @@ def graph_for_tensorrt(bundle: Bundle, name: NetworkName, precision: Precision) 
         from echosight_export.tensorrt_graphs import tensorrt_graph
     except ImportError as error:
         raise BackendError("building engines needs onnx; install the `tensorrt` extra") from error
-    return tensorrt_graph(bundle.folder / network.graph, precision, network.ranges).SerializeToString()
+    return tensorrt_graph(
+        bundle.folder / network.graph, precision, network.ranges
+    ).SerializeToString()
 
 
 def _identity(bundle: Bundle, name: NetworkName) -> bytes:

@@ -32,10 +32,14 @@ class Graph:
 
     def model(self) -> onnx.ModelProto:
         used = {name for node in self.nodes for name in node.input}
-        tensors = [numpy_helper.from_array(v, name) for name, v in self.constants.items() if name in used]
+        tensors = [
+            numpy_helper.from_array(v, name) for name, v in self.constants.items() if name in used
+        ]
         graph = self.shell.graph
         body = helper.make_graph(self.nodes, graph.name, graph.input, graph.output, tensors)
-        return helper.make_model(body, opset_imports=self.shell.opset_import, ir_version=self.shell.ir_version)
+        return helper.make_model(
+            body, opset_imports=self.shell.opset_import, ir_version=self.shell.ir_version
+        )
 
     def trunk(self) -> list[NodeProto]:
         """The convolutional part, which tolerates low precision. BDC and all after it do not."""
@@ -60,7 +64,9 @@ class Graph:
         if node.op_type == "Identity" and source is not None:
             self.constants[node.output[0]] = source
         elif node.op_type == "Cast" and source is not None:
-            self.constants[node.output[0]] = source.astype(helper.tensor_dtype_to_np_dtype(settings["to"]))
+            self.constants[node.output[0]] = source.astype(
+                helper.tensor_dtype_to_np_dtype(settings["to"])
+            )
         elif node.op_type == "BatchNormalization" and before and before.op_type == "Conv":
             scale, shift, mean, variance = (self.constants[name] for name in node.input[1:])
             gain = scale / np.sqrt(variance + np.float32(settings["epsilon"]))

@@ -21,7 +21,9 @@ def broken_rules(model: onnx.ModelProto) -> dict[str, list[str]]:
 
 def types_are_int8(graph: Graph) -> Iterator[NodeProto]:
     # With no zero point, ONNX means uint8.
-    yield from (n for n in _pairs(graph) if len(n.input) < 3 or graph.constants[n.input[2]].dtype != "int8")
+    yield from (
+        n for n in _pairs(graph) if len(n.input) < 3 or graph.constants[n.input[2]].dtype != "int8"
+    )
 
 
 def zero_points_are_zero(graph: Graph) -> Iterator[NodeProto]:
@@ -33,7 +35,11 @@ def scales_are_positive(graph: Graph) -> Iterator[NodeProto]:
 
 
 def activations_are_per_tensor(graph: Graph) -> Iterator[NodeProto]:
-    yield from (n for n in _pairs(graph) if not _on_weights(graph, n) and graph.constants[n.input[1]].size > 1)
+    yield from (
+        n
+        for n in _pairs(graph)
+        if not _on_weights(graph, n) and graph.constants[n.input[1]].size > 1
+    )
 
 
 def weights_are_per_output_channel(graph: Graph) -> Iterator[NodeProto]:
@@ -45,7 +51,11 @@ def weights_are_per_output_channel(graph: Graph) -> Iterator[NodeProto]:
 
 def biases_are_float(graph: Graph) -> Iterator[NodeProto]:
     for node in graph.nodes:
-        if node.op_type in ("Conv", "Gemm") and len(node.input) > 2 and _dequantised(graph, node.input[2]):
+        if (
+            node.op_type in ("Conv", "Gemm")
+            and len(node.input) > 2
+            and _dequantised(graph, node.input[2])
+        ):
             yield node
 
 

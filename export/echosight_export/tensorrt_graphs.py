@@ -31,8 +31,12 @@ def measure_ranges(path: Path, windows: FloatArray) -> dict[str, tuple[float, fl
     graph = Graph.load(path)
     names = sorted({name for node in graph.trunk() for name in _quantised_inputs(node)} - {INPUT})
     model = graph.model()
-    model.graph.output.extend(helper.make_tensor_value_info(n, TensorProto.FLOAT, None) for n in names)
-    session = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
+    model.graph.output.extend(
+        helper.make_tensor_value_info(n, TensorProto.FLOAT, None) for n in names
+    )
+    session = onnxruntime.InferenceSession(
+        model.SerializeToString(), providers=["CPUExecutionProvider"]
+    )
     extremes = [
         [(values.min(), values.max()) for values in (batch, *session.run(names, {INPUT: batch}))]
         for batch in np.array_split(windows, -(-len(windows) // 16))
@@ -44,7 +48,13 @@ def measure_ranges(path: Path, windows: FloatArray) -> dict[str, tuple[float, fl
 
 def _quantised_inputs(node: NodeProto) -> list[str]:
     """A convolution's input; or a residual sum's skip, without which TensorRT cannot fuse it."""
-    return list(node.input[:1] if node.op_type == "Conv" else node.input[1:] if node.op_type == "Add" else [])
+    return list(
+        node.input[:1]
+        if node.op_type == "Conv"
+        else node.input[1:]
+        if node.op_type == "Add"
+        else []
+    )
 
 
 def _quantise_trunk(graph: Graph, ranges: Ranges) -> None:
@@ -55,14 +65,22 @@ def _quantise_trunk(graph: Graph, ranges: Ranges) -> None:
         if scale not in graph.constants:
             graph.constants[scale] = np.asarray(np.maximum(peak, 1e-6) / 127, np.float32)
             graph.constants[zero] = np.zeros(peak.shape, np.int8)
-            nodes.append(helper.make_node("QuantizeLinear", [name, scale, zero], [narrow], narrow, **axis))  # type: ignore[arg-type]
-            nodes.append(helper.make_node("DequantizeLinear", [narrow, scale, zero], [restored], restored, **axis))  # type: ignore[arg-type]
+            nodes.append(
+                helper.make_node("QuantizeLinear", [name, scale, zero], [narrow], narrow, **axis)
+            )  # type: ignore[arg-type]
+            nodes.append(
+                helper.make_node(
+                    "DequantizeLinear", [narrow, scale, zero], [restored], restored, **axis
+                )
+            )  # type: ignore[arg-type]
         return restored
 
     for node in graph.nodes:
         if node.name in trunk:
             for name in _quantised_inputs(node):
-                node.input[list(node.input).index(name)] = through_int8(name, np.abs(ranges[name]).max())
+                node.input[list(node.input).index(name)] = through_int8(
+                    name, np.abs(ranges[name]).max()
+                )
             if node.op_type == "Conv":
                 peaks = np.abs(graph.constants[node.input[1]]).max(axis=(1, 2, 3))
                 node.input[1] = through_int8(node.input[1], peaks, axis=0)

@@ -39,11 +39,19 @@ def write_graph(
             start, end = entry["data_offsets"]
             tensor.ClearField("raw_data")
             tensor.data_location = TensorProto.EXTERNAL
-            place = {"location": weights.name, "offset": 8 + header_bytes + start, "length": end - start}
+            place = {
+                "location": weights.name,
+                "offset": 8 + header_bytes + start,
+                "length": end - start,
+            }
             for key, value in place.items():
                 tensor.external_data.add(key=key, value=str(value))
             if entry["dtype"] == "F16":
-                casts.append(helper.make_node("Cast", [tensor.name + ".half"], [tensor.name], to=TensorProto.FLOAT))
+                casts.append(
+                    helper.make_node(
+                        "Cast", [tensor.name + ".half"], [tensor.name], to=TensorProto.FLOAT
+                    )
+                )
                 tensor.name, tensor.data_type = tensor.name + ".half", TensorProto.FLOAT16
     nodes = [*casts, *model.graph.node]
     model.graph.ClearField("node")

@@ -39,26 +39,42 @@ class Trial:
 def extractor_trial(side: int, chips: Path | None, sensor: Sensor, size: int) -> Trial:
     """Five-shot episodes: on the user's chips if they are in class folders, else simulated."""
     rng = np.random.default_rng(0)
-    labelled = chips and chips.is_dir() and sum(p.is_dir() and not is_litter(p.name) for p in chips.iterdir()) > 1
+    labelled = (
+        chips
+        and chips.is_dir()
+        and sum(p.is_dir() and not is_litter(p.name) for p in chips.iterdir()) > 1
+    )
     pool = read_pool(chips, sensor) if chips and labelled else None
     if pool and np.bincount(pool.classes).min() > 5:
-        members = [rng.permutation(np.flatnonzero(pool.classes == c)) for c in range(len(pool.names))]
+        members = [
+            rng.permutation(np.flatnonzero(pool.classes == c)) for c in range(len(pool.names))
+        ]
         chosen = np.concatenate([each[: max(8, size // len(members))] for each in members])
         groups = [(_windows([pool.amplitudes[i] for i in chosen], side), pool.classes[chosen])]
     else:
         surveys = [simulated_survey(100 + number, rng) for number in range(max(1, size // 220))]
-        groups = [(_windows([e.amplitude for e in each], side), np.array([int(e.label) for e in each])) for each in surveys]
+        groups = [
+            (_windows([e.amplitude for e in each], side), np.array([int(e.label) for e in each]))
+            for each in surveys
+        ]
     windows = np.concatenate([group for group, _ in groups])
     calibration = _windows(read_amplitudes([chips], sensor), side) if chips else windows
-    draws = [Episodes.draw(classes, None, None, 5, 15, 400 // len(groups), rng) for _, classes in groups]
+    draws = [
+        Episodes.draw(classes, None, None, 5, 15, 400 // len(groups), rng) for _, classes in groups
+    ]
 
     def decide(features: FloatArray) -> tuple[float, Array]:
         parts = np.split(features, np.cumsum([len(classes) for _, classes in groups])[:-1])
-        guesses = [gallery_guesses(part, part, episodes) for part, episodes in zip(parts, draws, strict=True)]
+        guesses = [
+            gallery_guesses(part, part, episodes)
+            for part, episodes in zip(parts, draws, strict=True)
+        ]
         right = [guess == episodes.truths for guess, episodes in zip(guesses, draws, strict=True)]
         return 100 * float(np.mean(right)), np.ravel(guesses)
 
-    return Trial(rng.permutation(calibration)[:CALIBRATION_WINDOWS], windows, decide, "accuracy", 0.5)
+    return Trial(
+        rng.permutation(calibration)[:CALIBRATION_WINDOWS], windows, decide, "accuracy", 0.5
+    )
 
 
 def judge_trial(judge: Judge, chips: Path | None, sensor: Sensor, size: int) -> Trial:

@@ -77,7 +77,9 @@ class Bundle:
                 if file_hash(folder / name) != expected:
                     raise BundleError(f"{folder}: {name} is damaged or altered; copy it again")
         except OSError as error:
-            raise BundleError(f"{folder}: not a whole bundle; {error.filename}: {error.strerror}") from error
+            raise BundleError(
+                f"{folder}: not a whole bundle; {error.filename}: {error.strerror}"
+            ) from error
         except msgspec.MsgspecError as error:
             raise BundleError(f"{folder}: {MANIFEST_FILE} is damaged ({error})") from error
         return cls(folder, manifest, _seal(sealed)[:16])

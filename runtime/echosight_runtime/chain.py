@@ -80,7 +80,9 @@ class Chain:
         return self._in_batches(one_batch, chips)
 
     def compare(self, pairs: Sequence[tuple[Chip, Chip]]) -> list[float]:
-        return self._in_batches(lambda batch: [compare_chips(*pair, self._loop.judge) for pair in batch], pairs)
+        return self._in_batches(
+            lambda batch: [compare_chips(*pair, self._loop.judge) for pair in batch], pairs
+        )
 
     def enrol(
         self,
@@ -98,7 +100,9 @@ class Chain:
                 self._recognisers[gallery] = Recogniser(gallery, self._extractor)
             return self._recognisers[gallery]
 
-    def _in_batches(self, work: Callable[[Sequence[Item]], Iterable[Answer]], items: Sequence[Item]) -> list[Answer]:
+    def _in_batches(
+        self, work: Callable[[Sequence[Item]], Iterable[Answer]], items: Sequence[Item]
+    ) -> list[Answer]:
         if self.backend.extractor.closed:
             raise BackendError("the pipeline has been closed")
         size = self.backend.extractor.most_batch
@@ -109,7 +113,9 @@ class Chain:
     def _embed(self, windows: FloatArray) -> FloatArray:
         stack = np.asarray(windows, np.float32)[:, None]
         rows = self._in_batches(self.backend.extractor, stack)  # type: ignore[arg-type]
-        return np.array(rows, np.float32).reshape(len(stack), self.bundle.manifest.extractor.features)
+        return np.array(rows, np.float32).reshape(
+            len(stack), self.bundle.manifest.extractor.features
+        )
 
     def _focus(self, chip: Chip) -> tuple[Focused, Pixels | str]:
         try:
@@ -124,7 +130,9 @@ class Chain:
         windows = [each.window[None] for each in sightings if isinstance(each, Sighting)]
         features = iter(self.backend.extractor(np.array(windows)) if windows else ())
         return [
-            recogniser.failure(each) if isinstance(each, str) else recogniser.name(next(features), each.objection)
+            recogniser.failure(each)
+            if isinstance(each, str)
+            else recogniser.name(next(features), each.objection)
             for each in sightings
         ]
 

@@ -10,7 +10,7 @@ from msgspec import Meta
 
 from echosight_runtime.arrays import Array
 from echosight_runtime.errors import InputError
-from echosight_runtime.geometry import Direction, Geometry, Position, SideLooking
+from echosight_runtime.geometry import Corners, Direction, Geometry, Position, SideLooking
 from echosight_runtime.lazy_image import LazyImage
 from echosight_runtime.settings import Settings
 
@@ -123,9 +123,38 @@ class Sensor(Settings, frozen=True, omit_defaults=True):
 class Metadata(Sensor, frozen=True):
     """What can be said of a bare array, on the wire or in a sidecar file."""
 
-    id: Annotated[str, Meta(min_length=1, max_length=200)] | None = None
+    id: Annotated[str, Meta(min_length=1, max_length=1024)] | None = None
     time: Annotated[float, Meta(ge=0, le=2**32 - 1)] | None = None
     geometry: SideLooking | None = None
+    corners: Corners | None = None
+    geocoded: bool | None = None
+
+    def facts(self) -> dict[str, Any]:
+        facts = super().facts()
+        return {"geometry": facts.pop("corners")} | facts if self.corners else facts
+
+    @classmethod
+    def of(cls, chip: Chip) -> "Metadata":
+        """A geometry that only its file can give is reduced to the corners."""
+        side_looking = chip.geometry if isinstance(chip.geometry, SideLooking) else None
+        corners = None
+        if chip.geometry and not side_looking:
+            rows, columns = chip.image.shape
+            places = [
+                chip.geometry.locate(chip, r, c) for r in (0, rows - 1) for c in (0, columns - 1)
+            ]
+            named = dict(zip(Corners.__struct_fields__, places, strict=True))
+            corners = Corners(**named) if all(places) else None  # type: ignore[arg-type]
+        return cls(
+            range_direction=chip.range_direction,
+            scale=chip.scale,
+            pixel_spacing=chip.spacing_m,
+            id=chip.id,
+            time=chip.time,
+            geometry=side_looking,
+            corners=corners,
+            geocoded=chip.geocoded or None,
+        )
 
 
 def _spacing_pair(spacing: Any) -> tuple[float, float]:

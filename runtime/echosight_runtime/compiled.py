@@ -17,6 +17,10 @@ def kernel(function: Function) -> Function:
 def inner(function: Function) -> Function:
     """A kernel that only other kernels call. It needs no Python wrapper, so it compiles sooner."""
     compiler = numba.njit(
-        cache=True, fastmath=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
+        cache=True,
+        fastmath=True,
+        error_model="numpy",
+        no_cpython_wrapper=True,
+        no_cfunc_wrapper=True,
     )
     return cast(Function, compiler(function))

@@ -32,6 +32,11 @@ class Position(msgspec.Struct, frozen=True):
             self.latitude + math.degrees(north_m / north_radius), (longitude + 180) % 360 - 180
         )
 
+    def toward(self, other: "Position", share: float) -> "Position":
+        east = (other.longitude - self.longitude + 180) % 360 - 180
+        latitude = self.latitude + share * (other.latitude - self.latitude)
+        return Position(latitude, (self.longitude + share * east + 180) % 360 - 180)
+
     def distance_m(self, other: "Position") -> float:
         """Over the local tangent plane, so good for a few tens of kilometres."""
         north_radius, east_radius = self._radii_m()
@@ -49,6 +54,22 @@ class Position(msgspec.Struct, frozen=True):
 class Geometry(Protocol):
     def locate(self, chip: "Chip", row: float, column: float) -> Position | None:
         """Where a pixel of the chip lies, if that can be known."""
+
+
+class Corners(Settings, frozen=True):
+    """The positions of an image's corner pixels, for one small enough to interpolate between."""
+
+    top_left: Position
+    top_right: Position
+    bottom_left: Position
+    bottom_right: Position
+
+    def locate(self, chip: "Chip", row: float, column: float) -> Position | None:
+        down, across = (
+            at / max(side - 1, 1) for at, side in zip((row, column), chip.image.shape, strict=True)
+        )
+        top = self.top_left.toward(self.top_right, across)
+        return top.toward(self.bottom_left.toward(self.bottom_right, across), down)
 
 
 class Navigation(Settings, frozen=True):
@@ -79,7 +100,9 @@ class SideLooking(Settings, frozen=True):
         offset = (row - (chip.image.shape[0] - 1) / 2, column - (chip.image.shape[1] - 1) / 2)
         outward = _STEPS[chip.range_direction]
         starboard = -1 if self.side == "port" else 1
-        ahead = _STEPS[self.ahead] if self.ahead else (-starboard * outward[1], starboard * outward[0])
+        ahead = (
+            _STEPS[self.ahead] if self.ahead else (-starboard * outward[1], starboard * outward[0])
+        )
         slant = self.range_m + chip.spacing_m[0] * (offset[0] * outward[0] + offset[1] * outward[1])
         along = chip.spacing_m[1] * (offset[0] * ahead[0] + offset[1] * ahead[1])
         ground = math.sqrt(max(slant**2 - self.navigation.altitude_m**2, 0))

@@ -60,7 +60,9 @@ def clean_pixels(chip: Chip, direction: Direction) -> Pixels:
             raise InputError("every pixel is NaN or infinite")
         image = np.where(missing, 0, image)
         gain = float(np.abs(image).max())
-    values = np.empty(upright(image, direction).shape, np.complex64 if chip.is_complex else np.float32)
+    values = np.empty(
+        upright(image, direction).shape, np.complex64 if chip.is_complex else np.float32
+    )
     if gain > 1e-30:
         np.multiply(upright(image, direction), 1 / gain, out=values, casting="same_kind")
     else:

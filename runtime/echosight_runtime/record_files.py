@@ -40,7 +40,9 @@ def write_geojson(path: Path, rows: Iterable[Row]) -> None:
             "geometry": None
             if row["latitude"] is None
             else {"type": "Point", "coordinates": [row["longitude"], row["latitude"]]},
-            "properties": {k: v for k, v in row.items() if k not in ("latitude", "longitude", "error")},
+            "properties": {
+                k: v for k, v in row.items() if k not in ("latitude", "longitude", "error")
+            },
         }
         for row in rows
         if not row["error"]

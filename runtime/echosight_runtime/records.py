@@ -21,7 +21,7 @@ class FocusRecord(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Has either `error`, or `focus`, `label`, `nearest` and `confidence`."""
+    """Of a chip, it has either `error`, or `focus`, `label`, `nearest` and `confidence`."""
 
     version: int
     id: str
@@ -36,6 +36,8 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True):
     detection: Detection | None = None
     position: Position | None = None
     time: float | None = None
+    contacts: int | None = None
+    """In the daemon's record of a whole strip: how many objects it held. Each has its own record."""
     output: str | None = None
     """Where `echosight focus` wrote the image."""
     bundle: str | None = None

@@ -26,6 +26,9 @@ class Check(msgspec.Struct):
     passed: bool
     detail: str
 
+    def __str__(self) -> str:
+        return f"{'pass' if self.passed else 'FAIL'}  {self.name}: {self.detail}"
+
 
 class SelfTest(msgspec.Struct):
     passed: bool
@@ -52,7 +55,9 @@ def known_answers(chain: Chain, every_batch: bool) -> list[Check]:
         errors = {n: relative_errors(runner(windows[-n:]), expected[-n:]).max() for n in sizes}
         wrong = [size for size, error in errors.items() if error > tolerance]
         detail = f"largest error {max(errors.values()):.4f} of {tolerance:.4f} allowed"
-        checks.append(Check(name, not wrong, detail + f"; wrong at batch sizes {wrong}" * bool(wrong)))
+        checks.append(
+            Check(name, not wrong, detail + f"; wrong at batch sizes {wrong}" * bool(wrong))
+        )
     return checks
 
 
@@ -62,7 +67,9 @@ def refocuses_points(chain: Chain) -> Check:
     gallery = chain.enrol([sharp], ["points"])
     [result] = chain.process([blurred], gallery)
     image = result.focused.image
-    coherence = abs(np.vdot(image, sharp.image)) / np.linalg.norm(image) / np.linalg.norm(sharp.image)
+    coherence = (
+        abs(np.vdot(image, sharp.image)) / np.linalg.norm(image) / np.linalg.norm(sharp.image)
+    )
     return Check("autofocus", bool(coherence > 0.9), f"coherence with the truth {coherence:.3f}")
 
 
@@ -72,22 +79,41 @@ def self_test(chain: Chain) -> SelfTest:
     gallery = chain.enrol([sharp], ["points"])
     windows = {name: stored[f"{name}-windows"].astype(np.float32) for name in NETWORKS}
     latency_ms = {
-        "extractor, 1 window": _median_ms(lambda: chain.backend.extractor(windows["extractor"][:1])),
+        "extractor, 1 window": _median_ms(
+            lambda: chain.backend.extractor(windows["extractor"][:1])
+        ),
         "judge, 6 windows": _median_ms(lambda: chain.backend.judge(windows["judge"][:6])),
         "whole chain, 128 px": _median_ms(lambda: chain.process([blurred], gallery)),
     }
     versions = {"python": platform.python_version(), "machine": platform.machine()}
-    versions |= {name: metadata.version(name) for name in ("echosight", "numpy", "numba", "onnxruntime")}
-    versions |= {n: sys.modules[n].__version__ for n in ("tensorrt", "tensorrt_rtx") if n in sys.modules}
+    versions |= {
+        name: metadata.version(name) for name in ("echosight", "numpy", "numba", "onnxruntime")
+    }
+    versions |= {
+        n: sys.modules[n].__version__ for n in ("tensorrt", "tensorrt_rtx") if n in sys.modules
+    }
     passed, backend = all(check.passed for check in checks), chain.backend
-    return SelfTest(passed, chain.bundle.id, backend.name, backend.reason, checks, latency_ms, versions, power_mode())
+    return SelfTest(
+        passed,
+        chain.bundle.id,
+        backend.name,
+        backend.reason,
+        checks,
+        latency_ms,
+        versions,
+        power_mode(),
+    )
 
 
 def power_mode() -> str:
     """A Jetson's mode as nvpmodel names it, or else the processor's frequency governor."""
     if tool := shutil.which("nvpmodel"):
-        answer = subprocess.run([tool, "-q"], capture_output=True, text=True, timeout=10, check=False)
-        if modes := [line.split(":", 1)[1] for line in answer.stdout.splitlines() if "Power Mode:" in line]:
+        answer = subprocess.run(
+            [tool, "-q"], capture_output=True, text=True, timeout=10, check=False
+        )
+        if modes := [
+            line.split(":", 1)[1] for line in answer.stdout.splitlines() if "Power Mode:" in line
+        ]:
             return modes[0].strip()
     return f"{_GOVERNOR.read_text().strip()} governor" if _GOVERNOR.exists() else "unknown"
 

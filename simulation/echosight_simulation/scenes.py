@@ -86,6 +86,17 @@ def _terrain(shape: Shape, rng: Rng) -> ComplexArray:
     return speckle(shape, rng) * level
 
 
+def _streaks(shape: Shape, rng: Rng) -> ComplexArray:
+    """Faint texture drawn out in one direction, as of waves or crops. Along azimuth, it mimics blur."""
+    down, across = fft.fftfreq(shape[0])[:, None], fft.rfftfreq(shape[1])
+    bearing, (long_px, short_px) = rng.normal(0, 0.6), np.sort(rng.lognormal(0.9, 0.9, 2))[::-1]
+    along = across * np.cos(bearing) + down * np.sin(bearing)
+    aside = down * np.cos(bearing) - across * np.sin(bearing)
+    response = 1 / (1 + (4 * long_px * along) ** 2 + (2 * short_px * aside) ** 2)
+    texture = fft.irfft2(fft.rfft2(rng.standard_normal(shape)) * response, shape)
+    return speckle(shape, rng) * np.exp(texture / texture.std() * rng.uniform(0.03, 0.55) ** 1.3)
+
+
 def _points(shape: Shape, rng: Rng) -> ComplexArray:
     scene = speckle(shape, rng) * ground.field(shape, rng)
     count = int(np.exp(rng.uniform(0, 5.5)))
@@ -146,6 +157,7 @@ def _deposit(shape: Shape, positions: FloatArray, echoes: ComplexArray) -> Compl
 SCENES: dict[str, Callable[[Shape, Rng], ComplexArray]] = {
     "bare": _bare,
     "terrain": _terrain,
+    "streaks": _streaks,
     "points": _points,
     "outline": _outline,
     "isolated": _isolated,

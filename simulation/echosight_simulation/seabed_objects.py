@@ -58,7 +58,10 @@ def _rock(rng: Rng) -> list[FloatArray]:
 
 
 def _rotor(rng: Rng) -> list[FloatArray]:
-    blades, (reach, width, height) = rng.integers(2, 7), rng.uniform([0.5, 0.05, 0], [0.8, 0.3, 0.3])
+    blades, (reach, width, height) = (
+        rng.integers(2, 7),
+        rng.uniform([0.5, 0.05, 0], [0.8, 0.3, 0.3]),
+    )
     blade = block([reach / 2, 0, height], [reach, width, 0.08], SPACING_M)
     hub = cylinder([0, 0, 0], rng.uniform(0.08, 0.2), height + 0.15, SPACING_M)
     return [hub, *(turned(blade, 2 * np.pi * index / blades) for index in range(blades))]

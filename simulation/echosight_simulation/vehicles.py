@@ -9,9 +9,10 @@ from echosight_simulation.target import Target, coat, mirrored, scatter_glints
 SPACING_M = 0.15
 
 
-def random_vehicle(rng: Rng) -> Target:
-    """A tracked or wheeled carrier, a lorry or an earth mover."""
-    body = (_carrier, _carrier, _carrier, _lorry, _earth_mover)[rng.integers(5)]
+def random_vehicle(rng: Rng, kind: str | None = None) -> Target:
+    """A tracked or wheeled `carrier`, a `lorry` or an `earth mover`."""
+    kind = kind or ("carrier", "carrier", "carrier", "lorry", "earth mover")[rng.integers(5)]
+    body = {"carrier": _carrier, "lorry": _lorry, "earth mover": _earth_mover}[kind]
     parts, length, width, deck = body(rng)
     for _ in range(rng.integers(5)):
         base = [rng.uniform(-0.45, 0.45) * length, rng.uniform(-0.4, 0.4) * width, deck - 0.2]

@@ -39,7 +39,9 @@ class Case:
 
     def agreement(self, image: ComplexArray) -> tuple[float, float]:
         """An image's coherence with the truth, and the shift in pixels that gives it."""
-        cross = (fft.fft(image * self.phasors) * fft.fft(self.truth * self.phasors).conj()).sum(axis=0)
+        cross = (fft.fft(image * self.phasors) * fft.fft(self.truth * self.phasors).conj()).sum(
+            axis=0
+        )
         match = 8 * np.abs(fft.ifft(fft.fftshift(cross), 8 * len(cross)))
         shift = len(cross) * fft.fftfreq(len(match))[match.argmax()]
         return float(match.max() / np.linalg.norm(image) / np.linalg.norm(self.truth)), float(shift)
@@ -84,9 +86,18 @@ def score_focus(chain: Chain, cases: Sequence[Case]) -> FocusScore:
         seconds.append(time.perf_counter() - began)
         winners[result.focused.method] += 1
         centred = case.image * case.phasors
-        ungated = with_phase_error(centred, -pga_phase(centred, centred.shape[1])) * case.phasors.conj()
+        ungated = (
+            with_phase_error(centred, -pga_phase(centred, centred.shape[1])) * case.phasors.conj()
+        )
         [approval] = chain.compare([(chip, Chip(ungated))])
-        rows.append((case.agreement(case.image)[0], *case.agreement(result.focused.image), case.agreement(ungated)[0], approval))
+        rows.append(
+            (
+                case.agreement(case.image)[0],
+                *case.agreement(result.focused.image),
+                case.agreement(ungated)[0],
+                approval,
+            )
+        )
     before, after, shift, ungated_after, approvals = np.transpose(rows)
     gain, sharp = ungated_after**2 - before**2, np.array([case.blur_rad == 0 for case in cases])
     clear = np.abs(gain) > CLEAR_GAIN
@@ -110,7 +121,9 @@ def save_focus_scores(scores: dict[str, FocusScore], folder: Path) -> None:
     with figure(folder / "focus.png", 2) as (scatter, bars):
         scatter.scatter(score.before, score.after, s=8, alpha=0.5)
         scatter.plot([HARM, 1], [0, 1 - HARM], "r:", label="harmed below this")
-        scatter.set(xlabel="coherence before", ylabel="coherence after", xlim=(0, 1.02), ylim=(0, 1.02))
+        scatter.set(
+            xlabel="coherence before", ylabel="coherence after", xlim=(0, 1.02), ylim=(0, 1.02)
+        )
         scatter.legend()
         bars.barh(list(score.winners), list(score.winners.values()))
         bars.set(xlabel="chips won")

@@ -22,7 +22,11 @@ def claim_folder(folder: Path, recipe: Settings) -> None:
     table = {key: value for key, value in msgspec.to_builtins(recipe).items() if value is not None}
     path = folder / RECIPE_FILE
     trained = any(folder.rglob("*.safetensors"))
-    if trained and path.exists() and msgspec.toml.decode(path.read_bytes(), type=type(recipe)) != recipe:
+    if (
+        trained
+        and path.exists()
+        and msgspec.toml.decode(path.read_bytes(), type=type(recipe)) != recipe
+    ):
         raise InputError(f"{folder}: holds a run of a different recipe; choose another --out")
     with whole_file(path) as draft:
         draft.write_bytes(msgspec.toml.encode(table))

@@ -7,7 +7,12 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from echosight_runtime.backends.runner import Runner
-from echosight_runtime.backends.tensorrt import EngineSource, TensorRtRunner, import_cuda, import_tensorrt
+from echosight_runtime.backends.tensorrt import (
+    EngineSource,
+    TensorRtRunner,
+    import_cuda,
+    import_tensorrt,
+)
 from echosight_runtime.bundle import NETWORKS, Bundle, NetworkName
 from echosight_runtime.errors import BackendError, InputError
 
@@ -38,7 +43,9 @@ def open_backend(bundle: Bundle, wanted: BackendName, engines: EngineBuilder | N
     reason = "it was asked for"
     if wanted != "onnxruntime":
         try:
-            return _on_tensorrt(bundle, engines, reason if wanted == "tensorrt" else "a GPU is ready")
+            return _on_tensorrt(
+                bundle, engines, reason if wanted == "tensorrt" else "a GPU is ready"
+            )
         except BackendError as error:
             if wanted == "tensorrt":
                 raise
@@ -47,7 +54,9 @@ def open_backend(bundle: Bundle, wanted: BackendName, engines: EngineBuilder | N
 
     log.info("using onnxruntime: %s", reason)
     runners = (
-        OnnxRunner(bundle.folder / bundle.network(name).cpu_graph, bundle.network(name), _CPU_BATCH[name])
+        OnnxRunner(
+            bundle.folder / bundle.network(name).cpu_graph, bundle.network(name), _CPU_BATCH[name]
+        )
         for name in NETWORKS
     )
     return Backend("onnxruntime", reason, *runners)

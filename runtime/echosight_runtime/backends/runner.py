@@ -26,13 +26,17 @@ class Runner(ABC):
             raise BackendError("the pipeline has been closed")
         expected = (1, *self.network.window_px)
         if windows.shape[1:] != expected or windows.dtype != np.float32:
-            raise BackendError(f"expected float32 windows of {expected}, not {windows.dtype} {windows.shape[1:]}")
+            raise BackendError(
+                f"expected float32 windows of {expected}, not {windows.dtype} {windows.shape[1:]}"
+            )
         features = np.empty((len(windows), self.network.features), np.float32)
         for start in range(0, len(windows), self.most_batch):
             batch = slice(start, start + self.most_batch)
             features[batch] = self._run(np.ascontiguousarray(windows[batch]))
         if not np.isfinite(features).all():
-            raise BackendError("the network gave NaN or infinite features; run `echosight selftest`")
+            raise BackendError(
+                "the network gave NaN or infinite features; run `echosight selftest`"
+            )
         return features
 
     def close(self) -> None:

@@ -31,15 +31,19 @@ def import_tensorrt() -> Any:
             return importlib.import_module(name)
         except ImportError:
             continue
-    raise BackendError("TensorRT is not installed; on a Jetson it comes with JetPack (see docs/jetson.md)")
+    raise BackendError(
+        "TensorRT is not installed; on a Jetson it comes with JetPack (see docs/jetson.md)"
+    )
 
 
 def import_cuda() -> Any:
     """pycuda's driver module, initialised, with at least one device."""
     try:
         cuda = importlib.import_module("pycuda.driver")
+    except ModuleNotFoundError as error:
+        raise BackendError("TensorRT needs pycuda, from the `tensorrt` extra") from error
     except ImportError as error:
-        raise BackendError(f"pycuda is not usable ({error}); install the `tensorrt` extra") from error
+        raise BackendError(f"pycuda cannot load CUDA: {error}") from error
     try:
         cuda.init()
         checked(cuda.Device.count() or None, "finding a CUDA device")

@@ -36,7 +36,13 @@ def hits(levels: FloatArray, spreads: float) -> tuple[IntArray, FloatArray, Bool
         strip = _smoothed(levels, top, False)
         rows, columns = np.nonzero(strip > np.repeat(joining[block], BLOCK)[: strip.shape[1]])
         values, across = strip[rows, columns], columns // BLOCK
-        found.append((np.c_[rows + top, columns], values - middle[block, across], values > alarm[block, across]))
+        found.append(
+            (
+                np.c_[rows + top, columns],
+                values - middle[block, across],
+                values > alarm[block, across],
+            )
+        )
     cells, heights, alarms = (np.concatenate(part) for part in zip(*found, strict=True))
     return cells, heights, alarms
 
@@ -68,6 +74,8 @@ def _clutter(strip: FloatArray) -> FloatArray:
     blocks = strip[:, lefts[:, None] + np.arange(min(BLOCK, width))].transpose(1, 0, 2)
     ordered = np.sort(blocks.reshape(len(lefts), -1), axis=1)
     known = np.isfinite(ordered).sum(axis=1)
-    middle, upper = (ordered[np.arange(len(lefts)), (known * q).astype(int)] for q in (0.5, UPPER_QUANTILE))
+    middle, upper = (
+        ordered[np.arange(len(lefts)), (known * q).astype(int)] for q in (0.5, UPPER_QUANTILE)
+    )
     spread = np.maximum((upper - middle) / NormalDist().inv_cdf(UPPER_QUANTILE), 0.01)
     return np.where(known >= FEWEST_CELLS, [middle, spread], np.nan)

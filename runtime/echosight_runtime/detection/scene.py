@@ -23,7 +23,12 @@ LARGER = 4  # a second pass, this much coarser, finds objects that fill the firs
 CHIP_OBJECTS = 4
 LARGEST_CHIP_PX = 1024
 MOST_CELLS = 2**28
-OPPOSITE: dict[Direction, Direction] = {"up": "down", "down": "up", "left": "right", "right": "left"}
+OPPOSITE: dict[Direction, Direction] = {
+    "up": "down",
+    "down": "up",
+    "left": "right",
+    "right": "left",
+}
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,9 @@ class Detector(Settings, frozen=True):
 
     def __post_init__(self) -> None:
         if not (0 < self.false_alarms <= 100 and 8 <= self.object_px <= 512):
-            raise InputError("false_alarms must be above 0 and at most 100, and object_px from 8 to 512")
+            raise InputError(
+                "false_alarms must be above 0 and at most 100, and object_px from 8 to 512"
+            )
 
     @property
     def cell_px(self) -> int:
@@ -83,7 +90,10 @@ class Detector(Settings, frozen=True):
         extra = (large[tall, None] * LARGER + under).reshape(-1, 2)
         extra_heights = np.repeat(large_heights[tall], len(under))
         cells, heights = np.r_[cells, extra], np.r_[heights, extra_heights]
-        weights, alarms = np.r_[weights, extra_heights / 4], np.r_[alarms, np.ones(len(extra), bool)]
+        weights, alarms = (
+            np.r_[weights, extra_heights / 4],
+            np.r_[alarms, np.ones(len(extra), bool)],
+        )
         last = np.subtract(scene.image.shape, 1)
         for members in cfar.groups(cells, alarms, CELLS_AN_OBJECT / 3):
             places = np.minimum((cells[members] + 1) * self.cell_px - 0.5, last)
@@ -94,7 +104,9 @@ class Detector(Settings, frozen=True):
             yield Detection(row, column, extent, extent, float(contrast_db), position=position)
 
     def _cut(self, scene: Chip, detection: Detection) -> Chip:
-        side = int(min(max(CHIP_OBJECTS * self.object_px, 1.5 * detection.length_px), LARGEST_CHIP_PX))
+        side = int(
+            min(max(CHIP_OBJECTS * self.object_px, 1.5 * detection.length_px), LARGEST_CHIP_PX)
+        )
         centre, direction = (detection.row, detection.column), scene.range_direction
         limits = [(0, size) for size in scene.image.shape]
         if direction and _is_two_sided(scene):
@@ -102,13 +114,24 @@ class Detector(Settings, frozen=True):
             middle = scene.image.shape[axis] // 2
             beyond = centre[axis] >= middle
             limits[axis] = (middle, scene.image.shape[axis]) if beyond else (0, middle)
-            direction = direction if beyond == (direction in ("down", "right")) else OPPOSITE[direction]
+            direction = (
+                direction if beyond == (direction in ("down", "right")) else OPPOSITE[direction]
+            )
         top, left = (
-            max(min(round(at - side / 2), high - side), low) for at, (low, high) in zip(centre, limits, strict=True)
+            max(min(round(at - side / 2), high - side), low)
+            for at, (low, high) in zip(centre, limits, strict=True)
         )
-        image = scene.image[top : min(top + side, limits[0][1]), left : min(left + side, limits[1][1])]
+        image = scene.image[
+            top : min(top + side, limits[0][1]), left : min(left + side, limits[1][1])
+        ]
         detection = msgspec.structs.replace(detection, top=top, left=left)
-        return replace(scene, image=np.array(image), range_direction=direction, geometry=None, detection=detection)
+        return replace(
+            scene,
+            image=np.array(image),
+            range_direction=direction,
+            geometry=None,
+            detection=detection,
+        )
 
 
 def _is_two_sided(scene: Chip) -> bool:

@@ -128,7 +128,9 @@ def _line_correlation(image: ComplexArray) -> float:
 
 
 @kernel
-def tile_contrast(image: ComplexArray, rows: IntArray, columns: IntArray, length: int) -> FloatArray:
+def tile_contrast(
+    image: ComplexArray, rows: IntArray, columns: IntArray, length: int
+) -> FloatArray:
     """How far from plain speckle the tile at each of (rows, columns) is."""
     width = image.shape[1]
     contrast = np.empty((len(rows), len(columns)), np.float32)
@@ -195,7 +197,9 @@ def _spectra(
                 squares += re * re + im * im
                 filled += np.float32(re * re + im * im > 0)
         # The mean of amplitude ** 0.25 is 0.9417 for unit speckle, and barely feels bright points.
-        level = np.float32(max((roots_sum / filled / 0.9417) ** 4, 3e-3 * np.sqrt(squares / filled)))
+        level = np.float32(
+            max((roots_sum / filled / 0.9417) ** 4, 3e-3 * np.sqrt(squares / filled))
+        )
         spectrum, _ = transform(buffers[0], buffers[1], twiddles, 1.0)
         gain = np.float32(1) / (level * np.float32(length))
         for row in range(length):

@@ -33,7 +33,11 @@ def measure_carrier(image: ComplexArray) -> Carrier:
     count = len(steps)
     coherence = np.abs(fft.fft(steps, 8 * fft.next_fast_len(count))) / count
     peak = int(coherence.argmax())
-    before, top, after = coherence[peak - 1], coherence[peak], coherence[(peak + 1) % len(coherence)]
+    before, top, after = (
+        coherence[peak - 1],
+        coherence[peak],
+        coherence[(peak + 1) % len(coherence)],
+    )
     offset = 0.5 * (before - after) / min(before - 2 * top + after, -1e-9)
     drift = float(((peak + offset) / len(coherence) + 0.5) % 1 - 0.5)
     chance = 3.5 / np.sqrt(count * min(len(image), MOST_LINES))

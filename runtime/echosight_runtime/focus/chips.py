@@ -7,7 +7,12 @@ import numpy as np
 from echosight_runtime.arrays import Array, ComplexArray
 from echosight_runtime.chip import Chip
 from echosight_runtime.errors import InputError
-from echosight_runtime.focus.aperture import SMALLEST_SIDE, choose_tiles, measure_aperture, range_oversampling
+from echosight_runtime.focus.aperture import (
+    SMALLEST_SIDE,
+    choose_tiles,
+    measure_aperture,
+    range_oversampling,
+)
 from echosight_runtime.focus.carrier import measure_carrier
 from echosight_runtime.focus.evidence import Versions, given_versions
 from echosight_runtime.focus.judge import Judge
@@ -19,6 +24,7 @@ from echosight_runtime.results import Focused
 
 BOTH_AXES: tuple[Direction, ...] = ("up", "right")
 FEWEST_LINES = 8
+UNRELATED = 0.4  # below this coherence, such as between two passes, only magnitudes compare
 
 
 def focus_chip(chip: Chip, loop: Loop) -> tuple[Focused, Pixels]:
@@ -114,7 +120,7 @@ def pair_versions(
     tiling = choose_tiles(both, row_step)
     one, other = (measure_aperture(image, phasors, tiling) for image in images)
     versions = given_versions(one, other, window_px)
-    return versions if coherent else versions.without_phase()
+    return versions if coherent and versions.explained > UNRELATED else versions.without_phase()
 
 
 def _unit_power(values: Array) -> ComplexArray:

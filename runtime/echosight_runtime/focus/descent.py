@@ -29,7 +29,9 @@ def descend(
     costs = np.empty(len(starts))
     for index in range(len(starts)):
         if steps:
-            costs[index] = _bfgs(spectra, basis, model, precision, starts[index], steps, scratch, work)
+            costs[index] = _bfgs(
+                spectra, basis, model, precision, starts[index], steps, scratch, work
+            )
         else:
             costs[index] = _cost(spectra, basis, model, precision, starts[index], scratch, work[:1])
     return costs

@@ -28,5 +28,7 @@ DEFAULT_ESTIMATORS = ("quadratic", "likelihood-3", "likelihood", "shadow", "pga"
 def named_estimators(names: Sequence[str] | None) -> dict[str, Estimator]:
     names = [names] if isinstance(names, str) else names or DEFAULT_ESTIMATORS
     if unknown := [name for name in names if name not in ESTIMATORS]:
-        raise InputError(f"no estimator is named {unknown[0]!r}; choose from {', '.join(ESTIMATORS)}")
+        raise InputError(
+            f"no estimator is named {unknown[0]!r}; choose from {', '.join(ESTIMATORS)}"
+        )
     return {name: ESTIMATORS[name] for name in names}

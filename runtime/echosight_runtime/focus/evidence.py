@@ -4,7 +4,7 @@ It gets a window of each, and for each ordered pair some measurements that a sma
 not make for itself: they cover every tile, and the complex data where there are any.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -39,6 +39,8 @@ class Versions:
     """(versions, 1, range, azimuth): the logarithm of intensity."""
     evidence: FloatArray
     """(versions, versions, EVIDENCE), for the step from the first index to the second."""
+    explained: float = 1.0
+    """The coherence that is left once the phase between the versions is allowed for."""
 
     def without_phase(self) -> "Versions":
         return Versions(self.windows, self.evidence * (np.arange(EVIDENCE) < REAL_EVIDENCE))
@@ -56,12 +58,17 @@ def given_versions(first: Aperture, second: Aperture, shape: tuple[int, int]) ->
     energy = np.square(spectra).sum(axis=(2, 3, 4), keepdims=True) + 1e-30
     spectra *= np.sqrt(np.sqrt(energy[0]) * np.sqrt(energy[1]) / energy)
     one, other = spectra[:, :, :, 0] + 1j * spectra[:, :, :, 1]
-    between = np.angle((one * other.conj()).sum(axis=(0, 2)))
-    between = np.unwrap(np.fft.fftshift(between))
+    cross = (one * other.conj()).sum(axis=(0, 2))
+    between = np.unwrap(np.fft.fftshift(np.angle(cross)))
     phases = np.zeros((2, first.bins), np.float32)
-    shared = Aperture(spectra[0], (first.weight + second.weight) / 2, (first.basis + second.basis) / 2)
+    shared = Aperture(
+        spectra[0], (first.weight + second.weight) / 2, (first.basis + second.basis) / 2
+    )
     phases[1] = shared.without_shift(np.fft.ifftshift(between))
-    return _observe(shared, spectra, np.zeros_like(phases), phases, shape)
+    explained = float(np.abs(cross).sum() / (np.square(spectra[0]).sum() + 1e-30))
+    return replace(
+        _observe(shared, spectra, np.zeros_like(phases), phases, shape), explained=explained
+    )
 
 
 def _observe(

@@ -28,9 +28,11 @@ class Judge:
     antisymmetric: bool
 
     def __call__(self, versions: Versions) -> Verdicts:
-        return self.weigh(self.embed(versions.windows), versions.evidence)
+        # Versions that differ by more than a phase are outside what the judge was taught.
+        trust = min(max((versions.explained - 0.5) / 0.45, 0.15), 1.0) ** 2
+        return self.weigh(self.embed(versions.windows), versions.evidence, trust)
 
-    def weigh(self, features: FloatArray, evidence: FloatArray) -> Verdicts:
+    def weigh(self, features: FloatArray, evidence: FloatArray, trust: float = 1.0) -> Verdicts:
         (weight, bias), size = self.head[0], features.shape[1]
         values = (features @ weight[:size] + bias)[:, None] + features @ weight[size : 2 * size]
         values = values.reshape(len(features) ** 2, -1)
@@ -41,6 +43,6 @@ class Judge:
         values = values.reshape(len(features), len(features), -1).astype(float)
         if self.antisymmetric:
             values = values - values.transpose(1, 0, 2)
-        lean = 0.5 * np.tanh(values[..., 0] / 2)
+        lean = 0.5 * np.tanh(values[..., 0] * (trust / 2))
         # The paper's head gives only odds, so its margin stands in for the gain.
         return Verdicts(0.5 + lean, values[..., 1] if values.shape[2] > 1 else lean)

@@ -19,7 +19,7 @@ LARGE_STEP_RAD = 3.0  # after a smaller step, another round almost never finds m
 class Gate:
     """What a proposal must promise. Doing harm is worse than missing a small gain."""
 
-    probability: float = 0.7
+    probability: float = 0.8
     gain: float = 0.02
 
 
@@ -43,7 +43,9 @@ class Loop:
         accepted, current = None, aperture
         for rounds in range(1, MOST_ROUNDS + 1):
             # Row 0 is the input, and the last row the version to beat.
-            phases = np.zeros((len(self.estimators) + 1 + bool(accepted), aperture.bins), np.float32)
+            phases = np.zeros(
+                (len(self.estimators) + 1 + bool(accepted), aperture.bins), np.float32
+            )
             for row, estimate in enumerate(self.estimators.values(), 1):
                 phases[row] = estimate(current)
             if accepted:

@@ -30,7 +30,9 @@ class PhaseGradient:
 
     def __call__(self, aperture: Aperture) -> FloatArray:
         widest = self.widest * aperture.bins
-        widths = widest * min(1, self.narrowest_px / widest) ** (np.arange(self.iterations) / (self.iterations - 1))
+        widths = widest * min(1, self.narrowest_px / widest) ** (
+            np.arange(self.iterations) / (self.iterations - 1)
+        )
         spectra = aperture.spectra[: self.most_tiles]
         return aperture.without_shift(
             _iterate(spectra, aperture.weight, aperture.twiddles, widths, self.weighted, self.lines)

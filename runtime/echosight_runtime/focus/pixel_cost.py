@@ -92,7 +92,9 @@ def lane_log_sums(values: FloatArray, floor: float) -> Any:
     sums = spread(0)
     for row in range(1, len(values) - 1, 4):  # one logarithm serves a product of four
         first = (load(values, row * LANES) + floor) * (load(values, (row + 1) * LANES) + floor)
-        second = (load(values, (row + 2) * LANES) + floor) * (load(values, (row + 3) * LANES) + floor)
+        second = (load(values, (row + 2) * LANES) + floor) * (
+            load(values, (row + 3) * LANES) + floor
+        )
         sums = sums + logarithm(first * second)
     return sums
 
@@ -108,7 +110,11 @@ def smooth(values: FloatArray, smoothed: FloatArray, between: FloatArray) -> Non
     store(between, 0, load(between, rows * LANES))
     store(between, (rows + 1) * LANES, load(between, LANES))
     for at in range(LANES, (rows + 1) * LANES, LANES):
-        store(smoothed, at, (load(between, at - 1) + load(between, at) + load(between, at + 1)) * (1 / 9))
+        store(
+            smoothed,
+            at,
+            (load(between, at - 1) + load(between, at) + load(between, at + 1)) * (1 / 9),
+        )
 
 
 @inner

@@ -98,7 +98,10 @@ def _any_radix(
                 for term in range(radix):
                     xr, xi = read(source, group * stride + offset + term * leap)
                     root = _root(twiddles, power * leap, sign)
-                    re, im = re + xr * root.real - xi * root.imag, im + xr * root.imag + xi * root.real
+                    re, im = (
+                        re + xr * root.real - xi * root.imag,
+                        im + xr * root.imag + xi * root.real,
+                    )
                     power += output - radix * (power + output >= radix)
                 write(target, (radix * group + output) * stride + offset, re, im, turn)
 

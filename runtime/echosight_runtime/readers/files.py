@@ -38,7 +38,7 @@ def file_format(path: Path) -> str:
     return next((name for name, magic in _SIGNATURES.items() if start.startswith(magic)), "picture")
 
 
-def open_chips(path: Path, choice: Choice = Choice()) -> list[Chip]:  # noqa: B008
+def open_chips(path: Path, choice: Choice = Choice()) -> list[Chip]:
     """The chips in a file, their pixels not yet read. Errors leave naming the file to the caller."""
     name = file_format(path)
     with explained(name):
@@ -47,7 +47,9 @@ def open_chips(path: Path, choice: Choice = Choice()) -> list[Chip]:  # noqa: B0
     prefix = stated.pop("id", str(path))
     for chip in chips:
         if chip.image.shape[0] * chip.image.shape[1] > MOST_SCENE_PIXELS:
-            raise InputError(f"shape {chip.image.shape} is past the limit of {MOST_SCENE_PIXELS:,} pixels")
+            raise InputError(
+                f"shape {chip.image.shape} is past the limit of {MOST_SCENE_PIXELS:,} pixels"
+            )
     return [
         replace(
             chip,
@@ -60,7 +62,7 @@ def open_chips(path: Path, choice: Choice = Choice()) -> list[Chip]:  # noqa: B0
     ]
 
 
-def read_chips(path: Path, choice: Choice = Choice()) -> list[Chip]:  # noqa: B008
+def read_chips(path: Path, choice: Choice = Choice()) -> list[Chip]:
     try:
         return [chip.loaded() for chip in open_chips(path, choice)]
     except InputError as error:

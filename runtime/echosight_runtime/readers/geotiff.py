@@ -39,7 +39,9 @@ def geotiff_facts(keys: dict[str, Any]) -> dict[str, Any]:
         matrix = _affine(keys, ties)
         steps = np.hypot(*matrix[:, :2])
         facts["geocoded"] = True
-        in_metres = "ProjectedCSTypeGeoKey" in keys and keys.get("ProjLinearUnitsGeoKey", _METRE) == _METRE
+        in_metres = (
+            "ProjectedCSTypeGeoKey" in keys and keys.get("ProjLinearUnitsGeoKey", _METRE) == _METRE
+        )
         if in_metres and np.isclose(*steps, rtol=0.02):
             facts["pixel_spacing"] = float(steps.mean())
 

@@ -8,7 +8,12 @@ from echosight_runtime.errors import InputError
 from echosight_runtime.geometry import Direction
 from echosight_runtime.readers.stored import Choice, Stored, images
 
-_AWAY_FROM_RADAR: dict[str, Direction] = {"bottom": "up", "top": "down", "left": "right", "right": "left"}
+_AWAY_FROM_RADAR: dict[str, Direction] = {
+    "bottom": "up",
+    "top": "down",
+    "left": "right",
+    "right": "left",
+}
 
 
 def read(path: Path, choice: Choice) -> list[Chip]:

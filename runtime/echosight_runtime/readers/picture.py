@@ -25,13 +25,15 @@ def read(path: Path, choice: Choice) -> list[Chip]:
     try:
         with Image.open(path, formats=FORMATS) as header:
             (width, height), dtype = header.size, _DEEP_MODES.get(header.mode, np.uint8)
-            turn = header.getexif().get(ExifTags.Base.Orientation, 1) if "exif" in header.info else 1
+            turn = (
+                header.getexif().get(ExifTags.Base.Orientation, 1) if "exif" in header.info else 1
+            )
     except UnidentifiedImageError as error:
-        raise InputError(
-            "not a picture, SICD, TIFF, HDF5, MATLAB, numpy or MSTAR file"
-        ) from error
+        raise InputError("not a picture, SICD, TIFF, HDF5, MATLAB, numpy or MSTAR file") from error
     except Image.DecompressionBombError as error:
-        raise InputError(f"past the limit of {MOST_PICTURE_PIXELS:,} pixels for a picture") from error
+        raise InputError(
+            f"past the limit of {MOST_PICTURE_PIXELS:,} pixels for a picture"
+        ) from error
     if width * height > MOST_PICTURE_PIXELS:
         raise InputError(f"past the limit of {MOST_PICTURE_PIXELS:,} pixels for a picture")
 

@@ -43,7 +43,9 @@ class Stored:
     """Takes one index for every axis."""
 
     @classmethod
-    def decoded_whole(cls, shape: tuple[int, ...], dtype: Any, load: Callable[[], Array]) -> "Stored":
+    def decoded_whole(
+        cls, shape: tuple[int, ...], dtype: Any, load: Callable[[], Array]
+    ) -> "Stored":
         @cache
         def whole() -> Array:
             if math.prod(shape) * np.dtype(dtype).itemsize > MOST_DECODED_BYTES:
@@ -79,7 +81,9 @@ class Stored:
     def transposed(self, *order: int) -> "Stored":
         def read(index: Index) -> Array:
             piece = self.read(tuple(index[order.index(axis)] for axis in range(len(order))))
-            kept = [axis for axis, part in zip(order, index, strict=True) if isinstance(part, slice)]
+            kept = [
+                axis for axis, part in zip(order, index, strict=True) if isinstance(part, slice)
+            ]
             return piece.transpose([sorted(kept).index(axis) for axis in kept])
 
         return Stored(tuple(self.shape[axis] for axis in order), self.dtype, read)
@@ -122,7 +126,9 @@ def images(stored: Stored, pairs: Pairs | None) -> list[Array]:
             "or I/Q pairs on the last"
         )
     if not 0 < math.prod(shape[:-2]) <= MOST_STACKED:
-        raise InputError(f"shape {stored.shape}: a stack must hold from 1 to {MOST_STACKED:,} chips")
+        raise InputError(
+            f"shape {stored.shape}: a stack must hold from 1 to {MOST_STACKED:,} chips"
+        )
 
     def fetch(head: tuple[int, ...], rows: slice, columns: slice) -> Array:
         piece = convert(stored.read((*head, rows, columns, *tail)))
@@ -142,7 +148,9 @@ def _could_be_imagery(stored: Stored) -> bool:
 
 def _pair_fields(dtype: np.dtype[Any]) -> tuple[str, ...] | None:
     names = {name.lower(): name for name in dtype.names or ()}
-    return next((tuple(map(names.__getitem__, f)) for f in _PAIR_FIELDS if set(f) == set(names)), None)
+    return next(
+        (tuple(map(names.__getitem__, f)) for f in _PAIR_FIELDS if set(f) == set(names)), None
+    )
 
 
 def _from_fields(fields: tuple[str, ...], piece: Array) -> Array:
@@ -175,7 +183,9 @@ def _last_axis(stored: Stored, pairs: Pairs | None) -> tuple[Callable[[Array], A
             return _from_parts(values[..., 0] * np.cos(angle), values[..., 0] * np.sin(angle))
         if dtype.kind == "u":
             values -= steps / 2
-        elif pairs is None and values[..., 0].min() >= 0 > values[..., 1].min() and piece.size > 400:
+        elif (
+            pairs is None and values[..., 0].min() >= 0 > values[..., 1].min() and piece.size > 400
+        ):
             raise InputError(
                 "the first of each pair is never negative, as in magnitude and phase; "
                 "say which with --pairs iq or --pairs polar"

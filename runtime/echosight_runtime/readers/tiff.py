@@ -45,7 +45,9 @@ def _decode(path: Path, number: int, index: Any) -> Array:
         planes, _, height, width, samples = page.shaped
         tall = page.tilelength if page.is_tiled else page.rowsperstrip
         wide = page.tilewidth if page.is_tiled else width
-        grid = np.arange(len(page.dataoffsets)).reshape(planes, -(-height // tall), -(-width // wide))
+        grid = np.arange(len(page.dataoffsets)).reshape(
+            planes, -(-height // tall), -(-width // wide)
+        )
         wanted = grid[
             :,
             rows.start // tall : -(-rows.stop // tall),
@@ -73,7 +75,7 @@ def _with_meaning(stored: Stored, page: Any) -> Stored:
     has_alpha = any(page.extrasamples)
     nodata = page.nodata if "GDAL_NODATA" in page.tags and stored.dtype.kind != "c" else None
     plain = photometric == kinds.MINISBLACK or stored.dtype.kind != "u"
-    if stored.is_complex and not has_alpha or (plain and not has_alpha and not nodata):
+    if (stored.is_complex and not has_alpha) or (plain and not has_alpha and not nodata):
         return stored
 
     def read(index: Index) -> Array:

@@ -15,14 +15,15 @@ from echosight_runtime.recognition.head import Head, Views, squared_distances
 MOST_LEARNED = 1200
 MOST_A_CLASS = 120
 AXES = 192
-NEIGHBOURS = 6
-WHITENING = 0.4
-POOLING = 0.9  # the share of a chip's opinion that it takes from its neighbours
-ROUNDS = 9
-GROWTH = 1.7
+NEIGHBOURS = 5
+WHITENING = 0.2
+POOLING = 0.97  # the share of a chip's opinion that it takes from its neighbours
+ROUNDS = 15
+GROWTH = 1.4
+POOLING_STEPS = 30
+ONE_WAY_LINK = 0.03
 LEAST_KNOWN = 0.45
 LEAST_MARGIN = 0.1
-BALANCE = 1.0
 _CHUNK = 1024
 
 
@@ -36,26 +37,27 @@ def label_archive(
     everything = np.concatenate([archive, views.features])
     plain, whitened = _coordinates(everything)
     graph = _neighbour_graph(whitened)
-    witness = Witness(views, ground)
-    known = np.ones(len(everything))
-    known[:count] = _known(witness, archive, calibration)
-    eligible = _pooled(graph, known[:, None])[:count, 0] > LEAST_KNOWN
-    if not eligible.any():
-        return np.empty(0, int), np.empty(0, int)
     given = Views(plain[count:], views.classes, views.owners)
-    current, most = given, min(MOST_A_CLASS, max(1, MOST_LEARNED // classes))
+    most = min(MOST_A_CLASS, max(1, MOST_LEARNED // classes))
+    # Screened once, against the given examples alone, so that strangers cannot creep in by steps.
+    known = np.r_[_known(Witness(views, ground), archive, calibration), np.ones(len(given.classes))]
+    eligible = _pooled(graph, known[:, None])[:count, 0] > LEAST_KNOWN
+    chosen = labels = np.empty(0, int)
     for done in range(ROUNDS):
-        head = Head(current)
-        scores = np.concatenate([head.scores(squared_distances(part, current.features)) for part in _chunks(plain)])
-        scores = _pooled(graph, scores)[:count]
-        scores -= BALANCE * scores[eligible].mean(axis=0) * (classes > 1)
-        guesses = scores.argmax(axis=1)
-        ordered = np.sort(np.c_[scores, np.full(count, -1.0 * (classes > 1))], axis=1)
-        margins = np.where(eligible, ordered[:, -1] - ordered[:, -2], -1)
+        head = Head(given.joined(plain[chosen], labels))
+        scores = [
+            head.scores(squared_distances(part, head.views.features)) for part in _chunks(plain)
+        ]
+        pooled = _pooled(graph, np.concatenate(scores))[:count]
+        guesses, ordered = pooled.argmax(axis=1), np.sort(np.c_[pooled, np.zeros(count)], axis=1)
+        margins = np.where(eligible, ordered[:, -1] - ordered[:, -2], 0)
+        # The same quota for every class, or a class with a lucky start would swallow its neighbours.
         quota = int(2 * GROWTH ** (done + 1))
-        chosen = np.concatenate([_surest(margins, guesses == n, quota, most) for n in range(classes)])
-        current = given.joined(plain[chosen], guesses[chosen])
-    return chosen, guesses[chosen]
+        chosen = np.concatenate(
+            [_surest(margins, guesses == n, quota, most) for n in range(classes)]
+        )
+        labels = guesses[chosen]
+    return chosen, labels
 
 
 def _chunks(rows: FloatArray) -> list[FloatArray]:
@@ -85,24 +87,27 @@ def _neighbour_graph(points: FloatArray) -> sparse.csr_array:
     nearest = []
     for start in range(0, len(points), 256):
         similarity = points[start : start + 256] @ points.T
-        # Few columns pass a floor set by a sample, so that only those need sorting.
-        nearest.append(np.argpartition(similarity, -NEIGHBOURS - 1, axis=1)[:, -NEIGHBOURS - 1 :].copy())
+        nearest.append(
+            np.argpartition(similarity, -NEIGHBOURS - 1, axis=1)[:, -NEIGHBOURS - 1 :].copy()
+        )
     columns = np.concatenate(nearest).ravel()
     rows = np.repeat(np.arange(len(points)), NEIGHBOURS + 1)
     links = sparse.csr_array((np.ones(len(rows), np.float32), (rows, columns)), (len(points),) * 2)
-    links = links.multiply(links.T) + 0.1 * links
+    links = links.multiply(links.T) + ONE_WAY_LINK * links
     return sparse.csr_array(links.multiply(1 / links.sum(axis=1)[:, None]))
 
 
 def _pooled(graph: sparse.csr_array, own: FloatArray) -> FloatArray:
     pooled = own
-    for _ in range(25):
+    for _ in range(POOLING_STEPS):
         pooled = (1 - POOLING) * own + POOLING * (graph @ pooled)
     return pooled
 
 
 def _known(witness: Witness, archive: FloatArray, calibration: FloatArray) -> FloatArray:
-    distances = (row for part in _chunks(archive) for row in squared_distances(part, witness.references))
+    distances = (
+        row for part in _chunks(archive) for row in squared_distances(part, witness.references)
+    )
     return probabilities(np.array([witness.clues(row)[1] for row in distances]), calibration)[:, 0]
 
 

@@ -32,7 +32,12 @@ class Witness:
         head = self.head
         scores = head.scores(distances[: len(head.weights)])
         best = int(scores.argmax())
-        facts = (head.scale, float(self.reach[best]), float(self.room[best]), float(head.sizes[best]))
+        facts = (
+            head.scale,
+            float(self.reach[best]),
+            float(self.room[best]),
+            float(head.sizes[best]),
+        )
         return best, _clues(distances, head.views.classes, scores, best, facts)
 
 

@@ -39,10 +39,14 @@ def enrol(
     if len(chips) != len(labels):
         raise InputError(f"{len(chips)} chips but {len(labels)} labels")
     if not 0 < len(kept) + len(chips) <= MOST_EXAMPLES:
-        raise InputError(f"a gallery needs from 1 to {MOST_EXAMPLES:,} examples, not {len(kept) + len(chips):,}")
+        raise InputError(
+            f"a gallery needs from 1 to {MOST_EXAMPLES:,} examples, not {len(kept) + len(chips):,}"
+        )
     sensor = _common_sensor(chips, base)
     given = [
-        Example(chip.id or f"example {len(kept) + index}", label, example_amplitude(chip, sensor, index))
+        Example(
+            chip.id or f"example {len(kept) + index}", label, example_amplitude(chip, sensor, index)
+        )
         for index, (chip, label) in enumerate(zip(chips, labels, strict=True))
     ]
     framing = choose_framing([each.amplitude.astype(np.float32) for each in kept + given])
@@ -104,7 +108,11 @@ def example_amplitude(chip: Chip, sensor: Sensor, index: int) -> FloatArray:
 
 
 def _embed_archive(
-    earlier: list[Example], archive: Iterable[Chip], sensor: Sensor, framing: Framing, extractor: Extractor
+    earlier: list[Example],
+    archive: Iterable[Chip],
+    sensor: Sensor,
+    framing: Framing,
+    extractor: Extractor,
 ) -> tuple[list[Example], FloatArray]:
     """Keeps only each chip's field of view and features, so an archive may be larger than memory."""
     pool = list(earlier)
@@ -115,10 +123,15 @@ def _embed_archive(
             amplitude = example_amplitude(chip, sensor, index)
         except InputError:
             continue  # nobody vouched for it, and it has nothing to teach
-        pool.append(Example(chip.id or f"archive {index}", "", compact(amplitude, framing, ARCHIVE_FIELDS)))
+        pool.append(
+            Example(chip.id or f"archive {index}", "", compact(amplitude, framing, ARCHIVE_FIELDS))
+        )
     batches = [pool[start : start + 256] for start in range(0, len(pool), 256)] or [[]]
     windows = (
-        np.reshape([each.window(framing, extractor.side) for each in batch], (-1, extractor.side, extractor.side))
+        np.reshape(
+            [each.window(framing, extractor.side) for each in batch],
+            (-1, extractor.side, extractor.side),
+        )
         for batch in batches
     )
     return pool, np.concatenate([extractor.embed(batch) for batch in windows])

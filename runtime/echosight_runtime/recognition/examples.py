@@ -55,7 +55,9 @@ def compact(amplitude: FloatArray, framing: Framing, margin: float) -> Array:
         amplitude = amplitude[find_region(amplitude, Framing(wider, framing.ceiling))]
     elif max(amplitude.shape) > margin * KEPT_SIDE_PX / 4:
         size = [min(side, int(margin * KEPT_SIDE_PX / 4)) for side in amplitude.shape[::-1]]
-        amplitude = np.asarray(Image.fromarray(amplitude).resize((size[0], size[1]), Image.Resampling.BOX))
+        amplitude = np.asarray(
+            Image.fromarray(amplitude).resize((size[0], size[1]), Image.Resampling.BOX)
+        )
     return (amplitude / (amplitude.max() or 1)).astype(np.float16)
 
 

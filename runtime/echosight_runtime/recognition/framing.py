@@ -26,7 +26,9 @@ def choose_framing(amplitudes: Sequence[FloatArray]) -> Framing:
     A fixed field keeps the objects' sizes as evidence and the chips' sizes out of it.
     """
     shapes = np.array([amplitude.shape for amplitude in amplitudes])
-    studied = [amplitudes[i] for i in np.unique(np.linspace(0, len(shapes) - 1, MOST_STUDIED, dtype=int))]
+    studied = [
+        amplitudes[i] for i in np.unique(np.linspace(0, len(shapes) - 1, MOST_STUDIED, dtype=int))
+    ]
     ceiling = _ceiling(studied)
     extents = np.array([_object_extent_px(amplitude, ceiling) for amplitude in studied])
     filled = np.median(extents / [np.sqrt(amplitude.size) for amplitude in studied])

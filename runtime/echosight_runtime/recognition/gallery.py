@@ -1,5 +1,6 @@
 """What an operator has enrolled, and its file."""
 
+import io
 import zipfile
 from collections import Counter
 from dataclasses import dataclass, field
@@ -79,8 +80,26 @@ class Gallery:
         return f"Gallery({self.classes})"
 
     def save(self, path: Path | str) -> None:
+        with whole_file(Path(path)) as draft:
+            draft.write_bytes(self.to_bytes())
+
+    @classmethod
+    def load(cls, path: Path | str) -> "Gallery":
+        try:
+            if Path(path).stat().st_size > MOST_FILE_BYTES:
+                raise InputError("past the limit of 2 GiB for a gallery")
+            return cls.from_bytes(Path(path).read_bytes())
+        except OSError as error:
+            raise InputError(f"{path}: {str(error.strerror).lower()}") from error
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+
+    def to_bytes(self) -> bytes:
         labelled, learned = (
-            [_Entry(each.id, each.label, (len(each.amplitude), each.amplitude.shape[1])) for each in part]
+            [
+                _Entry(each.id, each.label, (len(each.amplitude), each.amplitude.shape[1]))
+                for each in part
+            ]
             for part in (self.examples, self.learned)
         )
         header = _Header(VERSION, self.sensor, self.framing, self.report, labelled, learned)
@@ -89,36 +108,44 @@ class Gallery:
             "pixels": np.concatenate([e.amplitude.ravel() for e in self.examples + self.learned]),
             **{f"features-{bundle}": cached for bundle, cached in list(self.features.items())[-1:]},
         }
-        with whole_file(Path(path)) as draft, draft.open("wb") as stream:
-            np.savez(stream, **arrays)  # type: ignore[arg-type]
+        stream = io.BytesIO()
+        np.savez(stream, **arrays)  # type: ignore[arg-type]
+        return stream.getvalue()
 
     @classmethod
-    def load(cls, path: Path | str) -> "Gallery":
+    def from_bytes(cls, content: bytes) -> "Gallery":
         try:
-            with zipfile.ZipFile(path) as archive:
+            with zipfile.ZipFile(io.BytesIO(content)) as archive:
                 if sum(member.file_size for member in archive.infolist()) > MOST_FILE_BYTES:
-                    raise InputError(f"{path}: past the limit of 2 GiB for a gallery")
-            with np.load(path) as stored:
-                return cls._from_arrays(dict(stored), path)
+                    raise InputError("past the limit of 2 GiB for a gallery")
+            with np.load(io.BytesIO(content)) as stored:
+                return cls._from_arrays(dict(stored))
         except InputError:
             raise
-        except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
-            raise InputError(f"{path}: {str(error.strerror).lower()}") from error
-        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, msgspec.MsgspecError) as error:
-            raise InputError(f"{path}: not a gallery, or a damaged one ({error})") from error
+        except Exception as error:  # zipfile and numpy raise all sorts on damage
+            raise InputError(f"not a gallery, or a damaged one ({error})") from error
 
     @classmethod
-    def _from_arrays(cls, arrays: dict[str, Array], path: Path | str) -> "Gallery":
+    def _from_arrays(cls, arrays: dict[str, Array]) -> "Gallery":
         content = msgspec.json.decode(arrays.pop("header").tobytes(), type=dict)
         if content["version"] > VERSION:
-            raise InputError(f"{path}: saved by a newer EchoSight; upgrade to open it")
+            raise InputError("saved by a newer EchoSight; upgrade to open it")
         header = msgspec.convert(content, _Header)
         entries = header.examples + header.learned
         ends = np.cumsum([entry.shape[0] * entry.shape[1] for entry in entries])
         examples = tuple(
             Example(entry.id, entry.label, pixels.reshape(entry.shape))
-            for entry, pixels in zip(entries, np.split(arrays.pop("pixels"), ends[:-1]), strict=True)
+            for entry, pixels in zip(
+                entries, np.split(arrays.pop("pixels"), ends[:-1]), strict=True
+            )
         )
         count = len(header.examples)
         features = {name.removeprefix("features-"): cached for name, cached in arrays.items()}
-        return cls(examples[:count], header.sensor, header.framing, header.report, examples[count:], features)
+        return cls(
+            examples[:count],
+            header.sensor,
+            header.framing,
+            header.report,
+            examples[count:],
+            features,
+        )

@@ -25,7 +25,9 @@ class Views:
     def joined(self, features: FloatArray, classes: IntArray) -> "Views":
         """These views, and one each of some further examples."""
         owners = self.owners.max() + 1 + np.arange(len(classes))
-        parts = zip((self.features, self.classes, self.owners), (features, classes, owners), strict=True)
+        parts = zip(
+            (self.features, self.classes, self.owners), (features, classes, owners), strict=True
+        )
         return Views(*(np.concatenate(pair) for pair in parts))
 
     def class_sizes(self) -> IntArray:

@@ -45,7 +45,9 @@ def view_owners(examples: Sequence[Example]) -> IntArray:
     return np.array([*range(len(examples)), *mirrored])
 
 
-def embed_examples(examples: Sequence[Example], framing: Framing, extractor: Extractor) -> FloatArray:
+def embed_examples(
+    examples: Sequence[Example], framing: Framing, extractor: Extractor
+) -> FloatArray:
     """The features of each view, and then those of bare ground."""
     windows = np.array([example.window(framing, extractor.side) for example in examples])
     mirrored = windows[view_owners(examples)[len(examples) :], :, ::-1]
@@ -109,7 +111,9 @@ class Recogniser:
         if objection:
             return Prediction(None, nearest, 0.0, example, objection)
         if known < LEAST_KNOWN:
-            return Prediction(None, nearest, float(known * right), example, "unlike every enrolled class")
+            return Prediction(
+                None, nearest, float(known * right), example, "unlike every enrolled class"
+            )
         return Prediction(nearest, nearest, float(known * right), example)
 
     def failure(self, error: str) -> Prediction:

@@ -65,7 +65,9 @@ def tone(amplitude: FloatArray, ceiling: float) -> FloatArray:
 
 def untone(tones: FloatArray, ceiling: float) -> FloatArray:
     """The amplitude, in clutter medians, that has these tones."""
-    return np.maximum(np.exp(tones / _tone_gain(ceiling)) * (1 + SPECKLE_FLOOR) - SPECKLE_FLOOR, 0.01)
+    return np.maximum(
+        np.exp(tones / _tone_gain(ceiling)) * (1 + SPECKLE_FLOOR) - SPECKLE_FLOOR, 0.01
+    )
 
 
 def _tone_gain(ceiling: float) -> float:
@@ -112,7 +114,9 @@ def object_centre(amplitude: FloatArray) -> tuple[float, float]:
     if amplitude.max() <= 4.5 * level:  # speckle alone seldom passes this
         return (rows - 1) / 2, (columns - 1) / 2
     bright = max(3 * level, math.sqrt(level * float(amplitude.max())))
-    return _centroid(amplitude, *_brightest_cell(amplitude, cell, cell), 4.0 * cell, 4.0 * cell, bright)
+    return _centroid(
+        amplitude, *_brightest_cell(amplitude, cell, cell), 4.0 * cell, 4.0 * cell, bright
+    )
 
 
 @kernel

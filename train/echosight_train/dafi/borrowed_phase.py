@@ -49,6 +49,8 @@ class BorrowedPhaseCases:
             blurred = with_phase_error(sharp, blur_scale(done) * pga_phase(lender, sharp.shape[1]))
             improves = bool(rng.integers(2))
             first, second = (blurred, sharp) if improves else (sharp, blurred)
-            if case := pair_case(Chip(cropped(first)), Chip(cropped(second)), improves, self.window_px):
+            if case := pair_case(
+                Chip(cropped(first)), Chip(cropped(second)), improves, self.window_px
+            ):
                 cases.append(case)
         return tuple(np.stack(part) for part in zip(*cases, strict=True))

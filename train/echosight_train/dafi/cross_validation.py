@@ -57,24 +57,47 @@ def cross_validate(
     recipe = overridden(msgspec.structs.replace(recipe, fine_tuning=tuning), overrides)
     rng = np.random.default_rng([recipe.seed, 5])
     # Made pairs come only from the regions that pretraining held out.
-    pairs = read_pairs(table, direction) if table else pga_pairs(Truths(split_by_region(recipe, data)[1], 0), count, rng)
-    made = [(pair_case(first, second, better, recipe.network.window_px), scene) for first, second, better, scene in pairs]
+    pairs = (
+        read_pairs(table, direction)
+        if table
+        else pga_pairs(Truths(split_by_region(recipe, data)[1], 0), count, rng)
+    )
+    made = [
+        (pair_case(first, second, better, recipe.network.window_px), scene)
+        for first, second, better, scene in pairs
+    ]
     scenes = np.unique([scene for case, scene in made if case], return_inverse=True)[1]
     if len(set(scenes)) < FOLDS**2:
-        raise InputError(f"cross-validation needs pairs of at least {FOLDS**2} scenes, not {len(set(scenes))}")
+        raise InputError(
+            f"cross-validation needs pairs of at least {FOLDS**2} scenes, not {len(set(scenes))}"
+        )
     cases = [np.stack(part) for part in zip(*(case for case, _ in made if case), strict=True)]
-    claim_folder(folder, msgspec.structs.replace(recipe, start_from=f"{checkpoint}, {table or count} pairs"))
+    claim_folder(
+        folder, msgspec.structs.replace(recipe, start_from=f"{checkpoint}, {table or count} pairs")
+    )
     places = rng.permutation(scenes.max() + 1)[scenes]
     curves: dict[str, list[tuple[FloatArray, BoolArray]]] = {arm: [] for arm in ARMS}
     for fold in range(FOLDS):
         tested = places % FOLDS == fold
         held_out = ~tested & (places // FOLDS % 4 == 0)
-        training, validation, test = ([part[rows] for part in cases] for rows in (~tested & ~held_out, held_out, tested))
+        training, validation, test = (
+            [part[rows] for part in cases] for rows in (~tested & ~held_out, held_out, tested)
+        )
         for arm in ARMS:
             run = folder / f"fold-{fold + 1}-{arm.replace(' ', '-')}"
-            curves[arm].append(_approval(_trained(arm, pretrained, recipe, training, validation, run), test))
-    labels = f"labelled in {table.name}" if table else "made by PGA and labelled by coherence with the truth"
-    outcome = CrossValidation(len(scenes), labels, {arm: [area_under_curve(*c) for c in folds] for arm, folds in curves.items()})
+            curves[arm].append(
+                _approval(_trained(arm, pretrained, recipe, training, validation, run), test)
+            )
+    labels = (
+        f"labelled in {table.name}"
+        if table
+        else "made by PGA and labelled by coherence with the truth"
+    )
+    outcome = CrossValidation(
+        len(scenes),
+        labels,
+        {arm: [area_under_curve(*c) for c in folds] for arm, folds in curves.items()},
+    )
     if is_chief():
         save_json(folder / "auc.json", outcome)
         _plot(curves, folder / "roc.png")
@@ -82,7 +105,12 @@ def cross_validate(
 
 
 def _trained(
-    arm: str, pretrained: JudgeNetwork, recipe: DafiRecipe, training: Cases, validation: Cases, folder: Path
+    arm: str,
+    pretrained: JudgeNetwork,
+    recipe: DafiRecipe,
+    training: Cases,
+    validation: Cases,
+    folder: Path,
 ) -> JudgeNetwork:
     if arm == "pretrained only":
         return pretrained
@@ -91,7 +119,9 @@ def _trained(
     judge = copy.deepcopy(pretrained) if arm == "fine-tuned" else build_judge(recipe.network)
     if arm == "from scratch":
         schedule = msgspec.structs.replace(schedule, rate=CONTROL_RATE, decay="cosine")
-    task = Task(judge, partial(_batch, training), ranking_loss, partial(validation_loss, validation))
+    task = Task(
+        judge, partial(_batch, training), ranking_loss, partial(validation_loss, validation)
+    )
     seconds = fit(task, schedule, recipe.seed, folder)
     if arm == "fine-tuned" and is_chief():
         facts = {"recipe": msgspec.to_builtins(recipe), "seconds": round(seconds)}
@@ -119,7 +149,17 @@ def _plot(curves: dict[str, list[tuple[FloatArray, BoolArray]]], path: Path) -> 
         for panel, reach in zip(panels, (1.0, 0.3), strict=True):
             for arm in ("fine-tuned", "from scratch"):
                 for fold, scored in enumerate(curves[arm]):
-                    panel.plot(*curve(*scored), ARMS[arm], color=f"C{fold}", label=f"fold {fold + 1}, {arm}")
+                    panel.plot(
+                        *curve(*scored),
+                        ARMS[arm],
+                        color=f"C{fold}",
+                        label=f"fold {fold + 1}, {arm}",
+                    )
             panel.plot([0, 1], [0, 1], "k:")
-            panel.set(xlim=(0, reach), ylim=(1 - reach, 1.002), xlabel="false positive rate", ylabel="true positive rate")
+            panel.set(
+                xlim=(0, reach),
+                ylim=(1 - reach, 1.002),
+                xlabel="false positive rate",
+                ylabel="true positive rate",
+            )
         panels[0].legend(fontsize=8)

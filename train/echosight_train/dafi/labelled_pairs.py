@@ -29,13 +29,17 @@ def read_pairs(path: Path, direction: Direction | None) -> Iterator[Pair]:
         answers = {"first": False, "1": False, "second": True, "2": True}
         answers |= {row["first"].lower(): False, row["second"].lower(): True}
         if row["better"].lower() not in answers:
-            raise InputError(f"{path}, line {line}: `better` is {row['better']!r}; expected first or second")
+            raise InputError(
+                f"{path}, line {line}: `better` is {row['better']!r}; expected first or second"
+            )
         files = [read_chips(path.parent / row[name]) for name in ("first", "second")]
         if any(len(chips) != 1 for chips in files):
             raise InputError(f"{path}, line {line}: each file must hold one chip")
         first, second = (chips[0].with_defaults(range_direction=direction) for chips in files)
         if first.range_direction is None:
-            raise InputError(f"{path}, line {line}: the files do not say where range points; give --range-direction")
+            raise InputError(
+                f"{path}, line {line}: the files do not say where range points; give --range-direction"
+            )
         # Pairs that share a file show one scene, and must not straddle two folds.
         scene = scenes.get(row["first"], scenes.get(row["second"], line))
         scenes[row["first"]] = scenes[row["second"]] = scene

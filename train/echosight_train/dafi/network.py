@@ -32,7 +32,11 @@ class PaperJudge(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.embed = PooledResNet()
-        self.hidden, self.norm, self.output = nn.Linear(1024, 128), nn.BatchNorm1d(128), nn.Linear(128, 1)
+        self.hidden, self.norm, self.output = (
+            nn.Linear(1024, 128),
+            nn.BatchNorm1d(128),
+            nn.Linear(128, 1),
+        )
 
     def forward(self, windows: Tensor, evidence: Tensor) -> Tensor:
         features = self.embed(windows.flatten(0, 1)).unflatten(0, windows.shape[:2])

@@ -14,7 +14,7 @@ from echosight_runtime.focus.pga import PhaseGradient
 from echosight_simulation.motion import blurred, random_phase_error
 from echosight_train.dafi.truths import Truths
 
-IN_FOCUS_SHARE = 0.3
+IN_FOCUS_SHARE = 0.35
 MAGNITUDE_SHARE = 0.1
 
 

@@ -19,7 +19,9 @@ SMALLEST_PX = 32
 RUN = 16  # where no region is given, chips stored together probably lay together
 
 
-def split_by_region(recipe: DafiRecipe, data: Path) -> tuple[list[ComplexArray], list[ComplexArray]]:
+def split_by_region(
+    recipe: DafiRecipe, data: Path
+) -> tuple[list[ComplexArray], list[ComplexArray]]:
     """Upright images to train on, and others to validate on."""
     training: list[ComplexArray] = []
     validation: list[ComplexArray] = []

@@ -58,5 +58,7 @@ def load_judge(path: Path) -> tuple[JudgeNetwork, DafiRecipe]:
 def validation_loss(cases: Sequence[FloatArray], judge: nn.Module) -> float:
     device = next(judge.parameters()).device
     parts = [torch.from_numpy(array).to(device).split(64) for array in cases]
-    losses = [len(batch[0]) * float(ranking_loss(judge, *batch)) for batch in zip(*parts, strict=True)]
+    losses = [
+        len(batch[0]) * float(ranking_loss(judge, *batch)) for batch in zip(*parts, strict=True)
+    ]
     return sum(losses) / len(cases[0])

@@ -4,20 +4,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import fft
 
 from echosight_runtime.arrays import ComplexArray, Rng
 from echosight_runtime.focus.carrier import measure_carrier
+from echosight_simulation.ground import speckle
 from echosight_simulation.scenes import random_scene
 
 SCENE_SHARES = {
-    "bare": 0.17,
-    "terrain": 0.1,
-    "points": 0.09,
-    "outline": 0.14,
+    "bare": 0.16,
+    "streaks": 0.14,
+    "terrain": 0.08,
+    "points": 0.07,
+    "outline": 0.11,
     "isolated": 0.27,
-    "vehicle": 0.08,
-    "ship": 0.02,
-    "seabed": 0.13,
+    "vehicle": 0.06,
+    "ship": 0.01,
+    "seabed": 0.1,
 }
 LARGEST_PX = 144
 
@@ -55,4 +58,15 @@ class Truths:
         if rng.random() < 0.25:  # range is focused too, so it can stand in for azimuth
             image = image.T
         image = np.roll(image, rng.integers(-8, 9), axis=0)
-        return centred(image.conj() if rng.random() < 0.5 else image)
+        image = centred(image.conj() if rng.random() < 0.5 else image)
+        return _with_clutter(image, rng) if rng.random() < 0.4 else image
+
+
+def _with_clutter(image: ComplexArray, rng: Rng) -> ComplexArray:
+    """Bury the scene in fresh speckle of its own spectrum, so that it cannot be learned by heart."""
+    power = np.abs(fft.fft2(image)) ** 2
+    shape = np.sqrt(np.outer(power.mean(axis=1), power.mean(axis=0)))
+    clutter = fft.ifft2(speckle((len(image), image.shape[1]), rng) * shape)
+    return image + clutter * float(
+        np.median(np.abs(image)) / np.abs(clutter).mean() * rng.lognormal(0, 0.8)
+    )

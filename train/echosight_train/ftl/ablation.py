@@ -40,7 +40,9 @@ VARIANTS = (
     Variant("Both, distilled", "resnet18", "bdc", "restyled-glyphs", True, (None,) * 4),
     Variant("BDC, speckled glyphs", "resnet18", "bdc", "speckled-glyphs", False, (None,) * 4),
     Variant("Both", "resnet10", "bdc", "restyled-glyphs", False, (49.93, 58.64, 70.53, 79.46)),
-    Variant("Both, distilled", "resnet10", "bdc", "restyled-glyphs", True, (51.91, 60.76, 72.13, 81.21)),
+    Variant(
+        "Both, distilled", "resnet10", "bdc", "restyled-glyphs", True, (51.91, 60.76, 72.13, 81.21)
+    ),
 )
 
 
@@ -95,7 +97,15 @@ def table(rows: list[Row]) -> str:
             f"{ours.mean:.1f} ± {ours.interval:.1f}" + (f" ({theirs:.1f})" if theirs else "")
             for ours, theirs in zip(row.scores, row.variant.paper, strict=False)
         ]
-        lines.append([row.variant.name, row.variant.backbone, *cells, f"{row.scores[-1].mean:.1f}", f"{row.seconds / 60:.1f}"])
+        lines.append(
+            [
+                row.variant.name,
+                row.variant.backbone,
+                *cells,
+                f"{row.scores[-1].mean:.1f}",
+                f"{row.seconds / 60:.1f}",
+            ]
+        )
     return "\n".join(f"| {' | '.join(line)} |" for line in lines) if rows else ""
 
 

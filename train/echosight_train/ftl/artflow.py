@@ -29,7 +29,9 @@ class Flow(nn.Module):
         )
 
     def forward(self, maps: Tensor) -> Tensor:
-        maps = functional.conv2d((maps + self.shift) * self.log_gain.exp(), self.mixing[..., None, None])
+        maps = functional.conv2d(
+            (maps + self.shift) * self.log_gain.exp(), self.mixing[..., None, None]
+        )
         kept, moved = maps.chunk(2, 1)
         return torch.cat([kept, moved + self.coupling(kept)], 1)
 
@@ -50,7 +52,9 @@ class ArtFlowNetwork(nn.Module):
 
     def encode(self, images: Tensor) -> Tensor:
         for index, flow in enumerate(self.flows):
-            images = flow(images if index % self.per_block else functional.pixel_unshuffle(images, 2))
+            images = flow(
+                images if index % self.per_block else functional.pixel_unshuffle(images, 2)
+            )
         return images
 
     def decode(self, latent: Tensor) -> Tensor:
@@ -76,14 +80,18 @@ def adain(content: Tensor, style: Tensor) -> Tensor:
     return (content - mean) / spread * style_spread + style_mean
 
 
-def perceptual_loss(perception: ResNet, network: nn.Module, contents: Tensor, styles: Tensor) -> Tensor:
+def perceptual_loss(
+    perception: ResNet, network: nn.Module, contents: Tensor, styles: Tensor
+) -> Tensor:
     """Keep the content's deep layout, and match the style's statistics at every depth."""
     perception.to(contents.device)
     restyled = network(contents, styles)
     with torch.no_grad():
         content_maps, style_maps = perception(contents), [styles, *perception(styles)]
     maps = [restyled, *perception(restyled)]
-    loss = CONTENT_WEIGHT * functional.mse_loss(maps[-1].float(), adain(content_maps[-1], style_maps[-1]))
+    loss = CONTENT_WEIGHT * functional.mse_loss(
+        maps[-1].float(), adain(content_maps[-1], style_maps[-1])
+    )
     for made, wanted in zip(maps, style_maps, strict=True):
         for ours, theirs in zip(moments(made), moments(wanted), strict=True):
             loss = loss + functional.mse_loss(ours, theirs)

@@ -26,7 +26,9 @@ def fit_calibration(embed: Embed, side: int, windows: int, seed: int) -> list[fl
     rng = np.random.default_rng([seed, 2])
     surveys = range(max(1, windows // (CLASSES * VIEWS)))
     rows = [row for survey in surveys for row in _episodes(embed, side, survey, rng)]
-    clues, known, right = (torch.from_numpy(np.concatenate(part)) for part in zip(*rows, strict=True))
+    clues, known, right = (
+        torch.from_numpy(np.concatenate(part)) for part in zip(*rows, strict=True)
+    )
     weights = torch.zeros(CLUES, 2, dtype=torch.float64, requires_grad=True)
     optimiser = torch.optim.LBFGS([weights], max_iter=300, line_search_fn="strong_wolfe")
 
@@ -34,7 +36,9 @@ def fit_calibration(embed: Embed, side: int, windows: int, seed: int) -> list[fl
         optimiser.zero_grad()
         logits = clues @ weights
         total = functional.binary_cross_entropy_with_logits(logits[:, 0], known.double())
-        total = total + functional.binary_cross_entropy_with_logits(logits[known, 1], right[known].double())
+        total = total + functional.binary_cross_entropy_with_logits(
+            logits[known, 1], right[known].double()
+        )
         total = total + 1e-4 * weights.square().sum()
         total.backward()
         return total
@@ -51,7 +55,9 @@ def simulated_survey(number: int, rng: Rng) -> list[Example]:
     return [Example("", str(label), engine.view(label, rng)[0]) for label in labels]
 
 
-def _episodes(embed: Embed, side: int, survey: int, rng: Rng) -> Iterator[tuple[FloatArray, BoolArray, BoolArray]]:
+def _episodes(
+    embed: Embed, side: int, survey: int, rng: Rng
+) -> Iterator[tuple[FloatArray, BoolArray, BoolArray]]:
     examples = simulated_survey(survey, rng)
     framing = choose_framing([each.amplitude for each in examples])
     windows = np.array([each.window(framing, side) for each in examples])
@@ -59,13 +65,18 @@ def _episodes(embed: Embed, side: int, survey: int, rng: Rng) -> Iterator[tuple[
     ground, bare = (embed(ground_windows(examples[start::2], framing, side)) for start in (0, 1))
     for _ in range(EPISODES_A_SURVEY):
         order, views = rng.permutation(CLASSES), rng.permutation(VIEWS)
-        ways, shots = rng.choice([1, 2, 3, 5, 7, 7, 8]), rng.choice([1, 1, 2, 3, 5, 10, 10, MOST_SHOTS])
+        ways, shots = (
+            rng.choice([1, 2, 3, 5, 7, 7, 8]),
+            rng.choice([1, 1, 2, 3, 5, 10, 10, MOST_SHOTS]),
+        )
         shown = np.ix_(order[:ways], views[:shots])
         features = np.concatenate([plain[shown], mirrored[shown]]).reshape(2 * ways * shots, -1)
         owners = np.tile(np.arange(ways * shots), 2)
         witness = Witness(Views(features, owners // shots, owners), ground)
         kinds = rng.choice(list(SHARES), 60, p=list(SHARES.values()))
-        truths = np.where(kinds == "known", rng.integers(ways, size=60), rng.integers(ways, CLASSES, 60))
+        truths = np.where(
+            kinds == "known", rng.integers(ways, size=60), rng.integers(ways, CLASSES, 60)
+        )
         asked = plain[order[truths], rng.choice(views[shots:], 60)]
         asked[kinds == "ground"] = rng.choice(bare, np.sum(kinds == "ground"))
         answers = [witness.clues(row) for row in squared_distances(asked, witness.references)]

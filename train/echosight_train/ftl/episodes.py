@@ -43,14 +43,22 @@ class Episodes:
         hidden = shown if queries is None else [np.flatnonzero(queries == n) for n in range(total)]
         asked = min(asked, min(map(len, hidden)) - shots * (queries is None))
         if (ways or total) > total or min(map(len, shown)) < shots or asked < 1:
-            raise InputError(f"too few classes or chips for {ways or total}-way {shots}-shot episodes")
+            raise InputError(
+                f"too few classes or chips for {ways or total}-way {shots}-shot episodes"
+            )
         classes = np.array([rng.permutation(total)[:ways] for _ in range(count)])
         examples, questions = [], []
         for number in classes.ravel():
             order = rng.permutation(shown[number])
             examples.append(order[:shots])
-            questions.append((order[shots:] if queries is None else rng.permutation(hidden[number]))[:asked])
-        return cls(classes, np.reshape(examples, (*classes.shape, shots)), np.reshape(questions, (count, -1)))
+            questions.append(
+                (order[shots:] if queries is None else rng.permutation(hidden[number]))[:asked]
+            )
+        return cls(
+            classes,
+            np.reshape(examples, (*classes.shape, shots)),
+            np.reshape(questions, (count, -1)),
+        )
 
 
 Classifier = Callable[[FloatArray, FloatArray, Episodes], IntArray]
@@ -69,7 +77,10 @@ def prototype_guesses(support: FloatArray, queries: FloatArray, episodes: Episod
 def softmax_guesses(support: FloatArray, queries: FloatArray, episodes: Episodes) -> IntArray:
     """The paper's head, L2 logistic regression, solved for all episodes at once in its dual form."""
     among, across = _kernels(support, queries, episodes)
-    column_means, overall = among.mean(axis=1, keepdims=True), among.mean(axis=(1, 2), keepdims=True)
+    column_means, overall = (
+        among.mean(axis=1, keepdims=True),
+        among.mean(axis=(1, 2), keepdims=True),
+    )
     for kernel in (across, among):  # centre on the examples, which stands in for a bias
         kernel += overall - column_means - kernel.mean(axis=2, keepdims=True)
     spread = np.einsum("eii->e", among)[:, None, None] / among.shape[1] + np.float32(1e-12)
@@ -91,10 +102,14 @@ def gallery_guesses(support: FloatArray, queries: FloatArray, episodes: Episodes
     """The head that enrolment fits, without its mirrored views."""
     _, ways, shots = episodes.support.shape
     owners, guesses = np.arange(ways * shots), []
-    for classes, shown, asked in zip(episodes.classes, episodes.support, episodes.queries, strict=True):
+    for classes, shown, asked in zip(
+        episodes.classes, episodes.support, episodes.queries, strict=True
+    ):
         examples = support[shown.ravel()]
         head = Head(Views(examples, owners // shots, owners))
-        guesses.append(classes[head.scores(squared_distances(queries[asked], examples)).argmax(axis=1)])
+        guesses.append(
+            classes[head.scores(squared_distances(queries[asked], examples)).argmax(axis=1)]
+        )
     return np.array(guesses)
 
 
@@ -105,12 +120,17 @@ CLASSIFIERS: dict[str, Classifier] = {
 }
 
 
-def _kernels(support: FloatArray, queries: FloatArray, episodes: Episodes) -> tuple[FloatArray, FloatArray]:
+def _kernels(
+    support: FloatArray, queries: FloatArray, episodes: Episodes
+) -> tuple[FloatArray, FloatArray]:
     """Each episode's products among its examples, and from its queries to them."""
     mean = support.mean(axis=0)  # removed first, or float32 would lose the differences
     shown, shown_at = np.unique(episodes.support, return_inverse=True)
     asked, asked_at = np.unique(episodes.queries, return_inverse=True)
     examples = support[shown] - mean
-    rows, columns = shown_at.reshape(len(episodes.support), -1), asked_at.reshape(episodes.queries.shape)
+    rows, columns = (
+        shown_at.reshape(len(episodes.support), -1),
+        asked_at.reshape(episodes.queries.shape),
+    )
     among, across = examples @ examples.T, (queries[asked] - mean) @ examples.T
     return among[rows[:, :, None], rows[:, None]], across[columns[:, :, None], rows[:, None]]

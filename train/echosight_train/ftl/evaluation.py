@@ -57,24 +57,35 @@ class Benchmark:
         framing = choose_framing(self.support.amplitudes)
 
         def features(pool: Pool) -> FloatArray:
-            return embed(network, np.array([cut_window(each, framing, side) for each in pool.amplitudes]))
+            return embed(
+                network, np.array([cut_window(each, framing, side) for each in pool.amplitudes])
+            )
 
         shown, scores = features(self.support), []
         asked = features(self.query) if self.query else shown
         for examples in shots:
-            queries, rng = self.query.classes if self.query else None, np.random.default_rng(examples)
-            episodes = Episodes.draw(self.support.classes, queries, ways, examples, QUERIES, count, rng)
+            queries, rng = (
+                self.query.classes if self.query else None,
+                np.random.default_rng(examples),
+            )
+            episodes = Episodes.draw(
+                self.support.classes, queries, ways, examples, QUERIES, count, rng
+            )
             scores += [self._score(name, shown, asked, episodes) for name in classifiers]
         return sorted(scores, key=lambda score: classifiers.index(score.classifier))
 
-    def _score(self, classifier: str, shown: FloatArray, asked: FloatArray, episodes: Episodes) -> Score:
+    def _score(
+        self, classifier: str, shown: FloatArray, asked: FloatArray, episodes: Episodes
+    ) -> Score:
         guesses = CLASSIFIERS[classifier](shown, asked, episodes)
         accuracies = 100 * (guesses == episodes.truths).mean(axis=1)
         interval = 1.96 * accuracies.std(ddof=1) / np.sqrt(len(accuracies))
         confusion = np.zeros((len(self.support.names),) * 2, int)
         np.add.at(confusion, (episodes.truths, guesses), 1)
         _, ways, shots = episodes.support.shape
-        return Score(classifier, ways, shots, float(accuracies.mean()), float(interval), confusion.tolist())
+        return Score(
+            classifier, ways, shots, float(accuracies.mean()), float(interval), confusion.tolist()
+        )
 
 
 def save_scores(scores: Sequence[Score], names: list[str], folder: Path) -> None:
@@ -82,11 +93,23 @@ def save_scores(scores: Sequence[Score], names: list[str], folder: Path) -> None
     drawn = [score for score in scores if score.classifier == scores[0].classifier]
     with figure(folder / "confusion.png", len(drawn)) as panels:
         for panel, score in zip(panels, drawn, strict=True):
-            shares = np.divide(score.confusion, np.maximum(np.sum(score.confusion, 1, keepdims=True), 1))
+            shares = np.divide(
+                score.confusion, np.maximum(np.sum(score.confusion, 1, keepdims=True), 1)
+            )
             panel.imshow(shares, vmin=0, vmax=1, cmap="Blues")
             for row, column in np.argwhere(shares >= 0.05):
                 colour = "white" if shares[row, column] > 0.55 else "black"
-                panel.text(column, row, f"{100 * shares[row, column]:.0f}", ha="center", va="center", color=colour, size=8)
+                panel.text(
+                    column,
+                    row,
+                    f"{100 * shares[row, column]:.0f}",
+                    ha="center",
+                    va="center",
+                    color=colour,
+                    size=8,
+                )
             panel.set_xticks(range(len(names)), names, rotation=90)
             panel.set_yticks(range(len(names)), names)
-            panel.set(title=f"{score.shots}-shot: {score.mean:.1f}%", xlabel="guess", ylabel="truth")
+            panel.set(
+                title=f"{score.shots}-shot: {score.mean:.1f}%", xlabel="guess", ylabel="truth"
+            )

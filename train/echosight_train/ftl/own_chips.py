@@ -34,7 +34,10 @@ def read_amplitudes(paths: list[Path], sensor: Sensor) -> list[FloatArray]:
 
 def read_pool(folder: Path, sensor: Sensor) -> Pool:
     """From one subfolder a class."""
-    classes = {name: read_amplitudes(files or [folder / name], sensor) for name, files in labelled_files(folder).items()}
+    classes = {
+        name: read_amplitudes(files or [folder / name], sensor)
+        for name, files in labelled_files(folder).items()
+    }
     numbers = np.repeat(np.arange(len(classes)), [len(members) for members in classes.values()])
     return Pool([each for members in classes.values() for each in members], numbers, list(classes))
 

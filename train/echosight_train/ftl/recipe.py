@@ -56,6 +56,6 @@ class FtlRecipe(Settings, frozen=True):
     """A checkpoint to fine-tune, or `shipped`."""
     finishing_windows: Annotated[int, Meta(ge=16)] = 3000
     """How many windows fit the readout, and as many again the confidence."""
-    sensor: Sensor = Sensor()  # noqa: RUF009  # frozen
+    sensor: Sensor = Sensor()  # frozen
     """For real chips whose files do not say."""
     artflow: ArtFlow | None = None

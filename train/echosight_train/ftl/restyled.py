@@ -23,7 +23,13 @@ LEVELS_A_TONE, CLUTTER_LEVEL = 55, 90  # restyled glyphs are kept as bytes
 
 class RestyledEngine:
     def __init__(
-        self, glyphs: Glyphs, styles: list[FloatArray], settings: ArtFlow, side: int, seed: int, folder: Path
+        self,
+        glyphs: Glyphs,
+        styles: list[FloatArray],
+        settings: ArtFlow,
+        side: int,
+        seed: int,
+        folder: Path,
     ) -> None:
         """Train the flow in `folder`, unless that is done, then restyle the glyphs once."""
         framing = choose_framing(styles)
@@ -47,7 +53,9 @@ class RestyledEngine:
         self.classes = len(self.members)
 
     def view(self, label: int, rng: Rng) -> View:
-        levels = np.roll(self.images[rng.choice(self.members[label])], rng.integers(-3, 4, 2), (0, 1))
+        levels = np.roll(
+            self.images[rng.choice(self.members[label])], rng.integers(-3, 4, 2), (0, 1)
+        )
         tones = (levels.astype(np.float32) - CLUTTER_LEVEL) / LEVELS_A_TONE
         return untone(tones, self.framing.ceiling), self.framing
 

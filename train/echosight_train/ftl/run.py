@@ -43,17 +43,25 @@ def train_ftl(recipe: FtlRecipe, data: Path, folder: Path) -> Path:
         calibration = fit_calibration(
             partial(embed, embedder), mixture.side, recipe.finishing_windows, recipe.seed
         )
-        facts = {"recipe": msgspec.to_builtins(recipe), "seconds": round(seconds), "calibration": calibration}
+        facts = {
+            "recipe": msgspec.to_builtins(recipe),
+            "seconds": round(seconds),
+            "calibration": calibration,
+        }
         Checkpoint("ftl", embedder.state_dict(), facts).save(folder / MODEL_FILE)
     return folder / MODEL_FILE
 
 
 def build_mixture(recipe: FtlRecipe, data: Path, folder: Path) -> Mixture:
-    engines = [_engine(each, recipe, index, data, folder) for index, each in enumerate(recipe.engines)]
+    engines = [
+        _engine(each, recipe, index, data, folder) for index, each in enumerate(recipe.engines)
+    ]
     return Mixture(engines, [each.share for each in recipe.engines], recipe.network.window_px)
 
 
-def train_generations(recipe: FtlRecipe, mixture: Mixture, folder: Path) -> tuple[list[Extractor], float]:
+def train_generations(
+    recipe: FtlRecipe, mixture: Mixture, folder: Path
+) -> tuple[list[Extractor], float]:
     """Each generation learns afresh, from the labels and from the generation before it."""
     pupils: list[Pupil] = []
     seconds = 0.0

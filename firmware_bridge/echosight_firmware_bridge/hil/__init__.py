@@ -1,0 +1,1 @@
+"""Hardware in the loop: playing the vehicle against a daemon, over the wire alone."""

@@ -1,0 +1,93 @@
+"""What the played vehicle sees, and where it all truly is."""
+
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from pyproj import Geod
+
+from echosight_firmware_bridge.hil.scenario import Scenario
+from echosight_runtime.chip import Chip
+from echosight_runtime.geometry import Navigation, Position, SideLooking
+from echosight_runtime.readers.files import read_chips
+from echosight_runtime.readers.folders import labelled_files
+from echosight_simulation.survey import CLASSES, SENSOR, Fleet, Planted
+
+MOST_DISTINCT = 400
+START = (10.5, 57.8)  # longitude, latitude
+HEADING_DEG, ALTITUDE_M, SPEED_M_S = 35.0, 110.0, 20.0
+EARTH = Geod(ellps="WGS84")
+
+
+@dataclass(frozen=True)
+class Sight:
+    chip: Chip
+    label: str
+    beyond_m: float = 0.0
+    """How far the object is past the chip's middle, in slant range."""
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One chip as it is sent, and the truth about it."""
+
+    chip: Chip
+    label: str
+    side: str
+    position: Position
+
+
+class Vehicle:
+    def __init__(self, scenario: Scenario, data: Path) -> None:
+        self._scenario, rng = scenario, np.random.default_rng(scenario.seed)
+        count = min(scenario.chips, MOST_DISTINCT)
+        if recorded := scenario.recorded:
+            facts = {"pixel_spacing": SENSOR.pixel_m} | recorded.sensor.facts()
+
+            def draw(folder: str, each: int) -> list[Sight]:
+                classes = labelled_files(data / folder).items()
+                chosen = [
+                    (files[i], label)
+                    for label, files in classes
+                    for i in rng.permutation(len(files))[:each]
+                ]
+                return [
+                    Sight(read_chips(path)[0].with_defaults(**facts), label)
+                    for path, label in chosen
+                ]
+
+            self.examples = draw(recorded.examples, scenario.shots)
+            sights = draw(recorded.chips, -(-count * scenario.shots // len(self.examples)))
+            self.sights = [sights[i] for i in rng.permutation(len(sights))]
+            return
+        fleet, facts = Fleet(), {"range_direction": "up", "pixel_spacing": SENSOR.pixel_m}
+        self.examples = [
+            Sight(Chip(image, **facts), label)
+            for image, label in zip(*fleet.examples(scenario.shots, rng), strict=True)
+        ]  # type: ignore[arg-type]
+        self.sights = []
+        for label in rng.choice(list(CLASSES), count).tolist():
+            beyond_px = rng.uniform(-30, 15)
+            image = fleet.image(
+                (128, 128), [Planted(label, 63.5 - beyond_px, 63.5)], rng.uniform(0, 2), rng
+            )
+            self.sights.append(Sight(Chip(image, **facts), label, beyond_px * SENSOR.pixel_m))  # type: ignore[arg-type]
+
+    def passing(self, index: int, identity: str, time_s: float) -> Pass:
+        """Chips alternate between the sides. The truth comes from a geodesic library, not from us."""
+        sight, port = self.sights[index % len(self.sights)], index % 2 == 0
+        longitude, latitude, back = EARTH.fwd(
+            *START, HEADING_DEG, SPEED_M_S * index / self._scenario.rate_hz
+        )
+        heading, range_m = (back + 180) % 360, 300.0 + 10 * (index % 20)
+        ground_m = math.sqrt((range_m + sight.beyond_m) ** 2 - ALTITUDE_M**2)
+        east, north, _ = EARTH.fwd(longitude, latitude, heading + (-90 if port else 90), ground_m)
+        navigation = Navigation(
+            latitude=latitude, longitude=longitude, heading_deg=heading, altitude_m=ALTITUDE_M
+        )
+        geometry = SideLooking(
+            side="port" if port else "starboard", range_m=range_m, navigation=navigation
+        )
+        chip = replace(sight.chip, id=identity, time=time_s, geometry=geometry)
+        return Pass(chip, sight.label, geometry.side, Position(north, east))

@@ -1,0 +1,59 @@
+"""A daemon's profile, and the daemon that it describes."""
+
+import signal
+from contextlib import closing
+from pathlib import Path
+
+from echosight_firmware_bridge.endpoints import Endpoint
+from echosight_firmware_bridge.mavlink.settings import Mavlink
+from echosight_firmware_bridge.zeromq_link import ZeroMqLink
+from echosight_runtime.backends.choice import EngineBuilder, open_backend
+from echosight_runtime.bundle import Bundle
+from echosight_runtime.chain import Chain
+from echosight_runtime.daemon.service import Link, Service
+from echosight_runtime.daemon.settings import STORE_FILE, DaemonSettings
+from echosight_runtime.daemon.steward import Steward
+from echosight_runtime.daemon.store import Store
+from echosight_runtime.daemon.watched_folder import WatchedFolder
+
+
+class Profile(DaemonSettings, frozen=True):
+    address: str = ""
+    """By default, a socket file in `folder`."""
+    keys: str = ""
+    """A folder from `echosight keys`."""
+    mavlink: Mavlink | None = None
+
+    @property
+    def endpoint(self) -> Endpoint:
+        return (
+            Endpoint(self.address, Path(self.keys) if self.keys else None)
+            if self.address
+            else Endpoint.local(self.folder)
+        )
+
+
+def serve(profile: Profile, engines: EngineBuilder | None) -> bool:
+    """Run until SIGTERM or SIGINT. Returns False if the daemon had to stop by itself."""
+
+    def open_chain(folder: Path | None) -> Chain:
+        bundle = Bundle.load(folder)
+        return Chain(bundle, open_backend(bundle, profile.backend, engines), profile.threads)
+
+    endpoint, quota_bytes = profile.endpoint, int(profile.quota_mb * 2**20)
+    with closing(
+        Store(Path(profile.folder) / STORE_FILE, quota_bytes, profile.most_waiting)
+    ) as store:
+        service = Service(store, Steward(profile, store, open_chain))
+        try:
+            links: list[Link] = [WatchedFolder(profile.watch)] if profile.watch else []
+            if profile.mavlink:
+                from echosight_firmware_bridge.mavlink.link import MavlinkLink
+
+                links.append(vehicle := MavlinkLink(profile.mavlink))
+                service.navigator = vehicle.telemetry.track.at
+            for number in (signal.SIGTERM, signal.SIGINT):
+                signal.signal(number, lambda *_: service.stopping.set())
+            return service.run([*links, ZeroMqLink(endpoint)])
+        finally:
+            service.steward.models.chain.close()

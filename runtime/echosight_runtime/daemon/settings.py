@@ -1,0 +1,45 @@
+"""What the daemon itself can be told. Its links have settings of their own."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, field
+
+from echosight_runtime.backends.choice import BackendName
+from echosight_runtime.chip import Sensor
+from echosight_runtime.detection.scene import Detector
+from echosight_runtime.settings import Settings
+
+STORE_FILE = "mission.sqlite"
+
+
+def default_folder() -> str:
+    """systemd's StateDirectory, or else the user's own state folder."""
+    home = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
+    return os.environ.get("STATE_DIRECTORY") or str(Path(home, "echosight"))
+
+
+class Watch(Settings, frozen=True):
+    folder: str
+    detect: bool = False
+    """The files are strips."""
+    array: str | None = None
+    settle_s: Annotated[float, Meta(gt=0)] = 2.0
+    """How long a file must stay unchanged before it is read."""
+    give_up_s: Annotated[float, Meta(gt=0)] = 120.0
+    """How long an unreadable file may stay unchanged before that becomes its result."""
+
+
+class DaemonSettings(Settings, frozen=True):
+    folder: str = field(default_factory=default_folder)
+    """Holds the mission log and the local sockets."""
+    gallery: str = ""
+    bundle: str = ""
+    backend: BackendName = "auto"
+    threads: Annotated[int, Meta(ge=1)] | None = None
+    quota_mb: Annotated[float, Meta(ge=1)] = 4096
+    most_waiting: Annotated[int, Meta(ge=1)] = 2000
+    sensor: Sensor = Sensor()  # frozen
+    detector: Detector = Detector()  # frozen
+    watch: Watch | None = None
