@@ -40,9 +40,7 @@ def run_demo(out: Path, seed: int, say: Callable[[str], None]) -> None:
         with compiling_in_background(say):
             strip, planted = fleet.strip(STRETCHES, rng)
             _save(out / "survey.npy", strip, FLIGHT)
-            say(
-                f"simulated a blurred {strip.shape[0]} x {strip.shape[1]} radar strip with {len(planted)} vehicles"
-            )
+            say(f"simulated a blurred radar strip with {len(planted)} vehicles")
             images, labels = fleet.examples(SHOTS, rng)
             paths = [
                 out / "examples" / label / f"{index % SHOTS}.npy"
@@ -81,7 +79,8 @@ def _summary(records: list[Record], planted: list[Planted]) -> str:
     right = sum(record.label == each.name for each, record in found.items())
     refocused = sum(bool(record.focus and record.focus.rounds) for record in records)
     return (
-        f"found {len(found)} of {len(planted)} with {len(records) - len(found)} false alarms, and refocused {refocused}\n"
+        f"found {len(found)} of {len(planted)} with {len(records) - len(found)} false alarms, "
+        f"and refocused {refocused}\n"
         f"named {right} of {len(found) - len(strangers)} rightly, and called "
         f"{sum(record.label is None for record in strangers)} of {len(strangers)} strangers unknown"
     )

@@ -167,7 +167,7 @@ class Pipeline:
         from echosight_runtime.detection.scene import Detector
         from echosight_runtime.readers.files import open_chips
 
-        settings = {"false_alarms": false_alarms, "object_px": object_px}
+        settings: dict[str, Any] = {"false_alarms": false_alarms, "object_px": object_px}
         detector = Detector(
             **{name: value for name, value in settings.items() if value is not None}
         )

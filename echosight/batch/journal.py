@@ -4,6 +4,7 @@ import hashlib
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -26,7 +27,9 @@ class Journal:
             self._db = sqlite3.connect(folder / FILE, timeout=0.5)
             self._db.executescript(
                 """
-                PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
+                PRAGMA locking_mode = EXCLUSIVE;
+                PRAGMA journal_mode = WAL;
+                PRAGMA synchronous = NORMAL;
                 CREATE TABLE IF NOT EXISTS chips (file, id, record, card, UNIQUE (file, id));
                 CREATE TABLE IF NOT EXISTS scenes (file, id, overview, UNIQUE (file, id));
                 CREATE TABLE IF NOT EXISTS finished (file PRIMARY KEY);
@@ -79,7 +82,7 @@ class Journal:
         for table in ("chips", "scenes", "finished"):
             self._db.execute(f"DELETE FROM {table} WHERE file NOT IN current")
 
-    def _rows(self, query: str, source: str) -> list[tuple[str, bytes]]:
+    def _rows(self, query: str, source: str) -> list[Any]:
         return self._db.execute(query, [self._key(source)]).fetchall()
 
     def _key(self, source: str) -> str:

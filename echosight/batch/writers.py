@@ -28,7 +28,7 @@ def output_suffix(source: Path) -> str:
 def write_like(
     source: Path, target: Path, chip: Chip, focused: Sequence[Focused], choice: Choice
 ) -> None:
-    """`chip` is any one from `source`. Integer pixels become floats, which a peak cannot overflow."""
+    """`chip` is any one from `source`. Integers become floats, which a peak cannot overflow."""
     writer = _WRITERS.get(file_format(source))
     with whole_file(target) as draft:
         if writer is None:

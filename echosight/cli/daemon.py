@@ -118,7 +118,8 @@ def make_keys(folder: Annotated[Path, typer.Argument(help="A new folder for the 
 
     endpoints.make_keys(folder)
     say(
-        f"In {folder}: the daemon needs server.key_secret and client.key; a client, client.key_secret and server.key."
+        f"In {folder}: the daemon needs server.key_secret and client.key; "
+        "a client, client.key_secret and server.key."
     )
 
 

@@ -50,7 +50,8 @@ def bundle(
             "default" if each.default else "" if each.accurate else f"loses too much {each.measure}"
         )
         print(
-            f"{f'{each.network} {each.target} {each.precision}':28}{each.megabytes:7.2f}{each.cpu_ms:9.2f}"
+            f"{f'{each.network} {each.target} {each.precision}':28}"
+            f"{each.megabytes:7.2f}{each.cpu_ms:9.2f}"
             f"{each.score:10.3f}{each.torch_score:10.3f}{each.changed:9.2%}  {verdict}"
         )
     say(f"bundle: {out}")

@@ -127,7 +127,8 @@ def evaluate_extractor(
     scores = benchmark.score(embedder, side, (head, "prototype"), shots or SHOTS, ways, episodes)
     for each in scores:
         print(
-            f"{each.classifier:10} {each.ways}-way {each.shots:2}-shot  {each.mean:6.2f} ± {each.interval:.2f}"
+            f"{each.classifier:10} {each.ways}-way {each.shots:2}-shot  "
+            f"{each.mean:6.2f} ± {each.interval:.2f}"
         )
     if out:
         save_scores(scores, benchmark.support.names, out)
@@ -174,7 +175,7 @@ def evaluate_judge(
     range_direction: o.RangeDirection = None,
     sensor: o.SensorProfile = None,
 ) -> None:
-    """Fine-tune on labelled pairs in four folds, beside a from-scratch control. Gives ROC and AUC."""
+    """Fine-tune on labelled pairs in four folds, beside a from-scratch control: ROC and AUC."""
     from echosight_train.dafi.cross_validation import cross_validate
     from echosight_train.runs import starting_point
 
@@ -220,7 +221,8 @@ def evaluate_autofocus(
         ) as pipeline:
             scores[name] = score_focus(pipeline.chain, trials)
     print(
-        f"{'':14}{'before':>8}{'after':>8}{'in focus':>10}{'harmed':>8}{'moved':>7}{'gate AUC':>10}{'ms':>7}"
+        f"{'':14}{'before':>8}{'after':>8}{'in focus':>10}{'harmed':>8}"
+        f"{'moved':>7}{'gate AUC':>10}{'ms':>7}"
     )
     for name, s in scores.items():
         print(

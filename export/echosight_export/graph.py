@@ -22,7 +22,7 @@ class Graph:
 
     @classmethod
     def load(cls, path: Path) -> "Graph":
-        """Read a bundle's graph as plain float32, with each batch norm folded into its convolution."""
+        """Read a bundle's graph as plain float32, with batch norms folded into convolutions."""
         model = onnx.load(path, load_external_data=False)
         constants = {each.name: _values(each, path.parent) for each in model.graph.initializer}
         graph = cls(model, [], constants)

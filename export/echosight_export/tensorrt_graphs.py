@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -60,19 +61,15 @@ def _quantised_inputs(node: NodeProto) -> list[str]:
 def _quantise_trunk(graph: Graph, ranges: Ranges) -> None:
     trunk, nodes = {node.name for node in graph.trunk()}, []
 
-    def through_int8(name: str, peak: FloatArray, **axis: int) -> str:
+    def through_int8(name: str, peak: FloatArray, **axis: Any) -> str:
         scale, zero, narrow, restored = (f"{name}.{part}" for part in ("scale", "zero", "q", "dq"))
         if scale not in graph.constants:
             graph.constants[scale] = np.asarray(np.maximum(peak, 1e-6) / 127, np.float32)
             graph.constants[zero] = np.zeros(peak.shape, np.int8)
-            nodes.append(
-                helper.make_node("QuantizeLinear", [name, scale, zero], [narrow], narrow, **axis)
-            )  # type: ignore[arg-type]
-            nodes.append(
-                helper.make_node(
-                    "DequantizeLinear", [narrow, scale, zero], [restored], restored, **axis
-                )
-            )  # type: ignore[arg-type]
+            steps = (("QuantizeLinear", name, narrow), ("DequantizeLinear", narrow, restored))
+            for operator, source, result in steps:
+                inputs = [source, scale, zero]
+                nodes.append(helper.make_node(operator, inputs, [result], result, **axis))
         return restored
 
     for node in graph.nodes:

@@ -37,7 +37,7 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True):
     position: Position | None = None
     time: float | None = None
     contacts: int | None = None
-    """In the daemon's record of a whole strip: how many objects it held. Each has its own record."""
+    """In the daemon's record of a whole strip: how many objects, each with its own record."""
     output: str | None = None
     """Where `echosight focus` wrote the image."""
     bundle: str | None = None

@@ -87,7 +87,7 @@ def _terrain(shape: Shape, rng: Rng) -> ComplexArray:
 
 
 def _streaks(shape: Shape, rng: Rng) -> ComplexArray:
-    """Faint texture drawn out in one direction, as of waves or crops. Along azimuth, it mimics blur."""
+    """Faint, drawn-out texture, as of waves or crops. Along azimuth, it mimics blur."""
     down, across = fft.fftfreq(shape[0])[:, None], fft.rfftfreq(shape[1])
     bearing, (long_px, short_px) = rng.normal(0, 0.6), np.sort(rng.lognormal(0.9, 0.9, 2))[::-1]
     along = across * np.cos(bearing) + down * np.sin(bearing)

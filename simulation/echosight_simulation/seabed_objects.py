@@ -19,7 +19,7 @@ def random_seabed_object(rng: Rng) -> Target:
         extra = kinds[rng.integers(len(kinds))](rng)
         parts += [turned(part[::2], 1.0) * shrink + shift for part in extra]
     skin = coat(parts, rng, rng.lognormal(1.1, 0.5), rng.lognormal(-1, 0.8), foot_m=0.08)
-    glints = scatter_glints(skin, rng, rng.integers(1, 16), rng.lognormal(1.6, 0.6))
+    glints = scatter_glints(skin, rng, int(rng.integers(1, 16)), rng.lognormal(1.6, 0.6))
     return Target(skin, glints.astype(np.float32), SPACING_M)
 
 
@@ -52,7 +52,12 @@ def _tyre(rng: Rng) -> list[FloatArray]:
 
 def _rock(rng: Rng) -> list[FloatArray]:
     return [
-        dome(np.r_[rng.normal(0, 0.25, 2), 0], *rng.uniform([0.25, 0.15], [0.5, 0.5]), SPACING_M)
+        dome(
+            np.r_[rng.normal(0, 0.25, 2), 0],
+            rng.uniform(0.25, 0.5),
+            rng.uniform(0.15, 0.5),
+            SPACING_M,
+        )
         for _ in range(rng.integers(2, 5))
     ]
 

@@ -40,7 +40,7 @@ def random_ship(rng: Rng) -> Target:
     for along in np.linspace(-0.28, 0.36, hatches) * length:
         parts.append(block([along, 0, freeboard], cargo, spacing))
     skin = coat(parts, rng, rng.lognormal(2.2, 0.5), rng.lognormal(0.3, 0.6), foot_m=freeboard / 2)
-    glints = scatter_glints(skin, rng, rng.integers(10, 60), rng.lognormal(3, 0.5))
+    glints = scatter_glints(skin, rng, int(rng.integers(10, 60)), rng.lognormal(3, 0.5))
     return Target(skin, glints.astype(np.float32), spacing)
 
 
@@ -134,7 +134,7 @@ def _wheels(rng: Rng, length: float, width: float, height: float) -> list[FloatA
 
 def _running_gear(rng: Rng, length: float, width: float, brightness: float) -> FloatArray:
     """Evenly spaced glints down both sides, as hubs and suspension give."""
-    count = rng.integers(2, 9)
+    count = int(rng.integers(2, 9))
     rows = []
     for _ in range(rng.integers(1, 4)):
         along = (np.linspace(-0.38, 0.38, count) + rng.normal(0, 0.02)) * length

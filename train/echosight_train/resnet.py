@@ -20,11 +20,11 @@ def normalised(convolution: nn.Module, norm: nn.Module, maps: Tensor) -> Tensor:
     """A convolution and its batch norm. With fixed statistics the two fold into one, for speed."""
     assert isinstance(convolution, nn.Conv2d)
     assert isinstance(norm, nn.BatchNorm2d)
-    if norm.training or norm.running_var is None or not torch.is_grad_enabled():
+    if norm.training or not torch.is_grad_enabled():
         return norm(convolution(maps))
-    gain = norm.weight * torch.rsqrt(norm.running_var + norm.eps)
+    gain = norm.weight * torch.rsqrt(norm.get_buffer("running_var") + norm.eps)
     weight = convolution.weight * gain[:, None, None, None]
-    bias = norm.bias - gain * norm.running_mean
+    bias = norm.bias - gain * norm.get_buffer("running_mean")
     return functional.conv2d(maps, weight, bias, convolution.stride, convolution.padding)
 
 

@@ -60,7 +60,8 @@ def run_scenario(
             # Replacing a real board's gallery unasked could cost its operator a mission.
             if client.status().gallery != gallery.id:
                 raise InputError(
-                    f"the target has another gallery; copy {saved} there and `echosight reload --gallery` it"
+                    f"the target has another gallery; copy {saved} there and "
+                    "`echosight reload --gallery` it"
                 )
         seen = Player(scenario, vehicle, target, daemon).play()
     checks = judge(seen, local, scenario.limits, scenario.chips)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from echosight_runtime.chip import Sensor
 from echosight_runtime.settings import Settings
@@ -43,5 +43,5 @@ class Scenario(Settings, frozen=True):
     seed: Annotated[int, Meta(ge=0)] = 0
     recorded: Recorded | None = None
     """Without it, chips are simulated."""
-    faults: list[Fault] = []  # noqa: RUF012  # msgspec copies it
+    faults: list[Fault] = field(default_factory=list)
     limits: Limits = Limits()  # frozen

@@ -8,7 +8,9 @@ import numpy as np
 from pyproj import Geod
 
 from echosight_firmware_bridge.hil.scenario import Scenario
-from echosight_runtime.chip import Chip
+from echosight_runtime.arrays import ComplexArray, Rng
+from echosight_runtime.chip import Chip, Sensor
+from echosight_runtime.errors import InputError
 from echosight_runtime.geometry import Navigation, Position, SideLooking
 from echosight_runtime.readers.files import read_chips
 from echosight_runtime.readers.folders import labelled_files
@@ -43,39 +45,19 @@ class Vehicle:
         self._scenario, rng = scenario, np.random.default_rng(scenario.seed)
         count = min(scenario.chips, MOST_DISTINCT)
         if recorded := scenario.recorded:
-            facts = {"pixel_spacing": SENSOR.pixel_m} | recorded.sensor.facts()
-
-            def draw(folder: str, each: int) -> list[Sight]:
-                classes = labelled_files(data / folder).items()
-                chosen = [
-                    (files[i], label)
-                    for label, files in classes
-                    for i in rng.permutation(len(files))[:each]
-                ]
-                return [
-                    Sight(read_chips(path)[0].with_defaults(**facts), label)
-                    for path, label in chosen
-                ]
-
-            self.examples = draw(recorded.examples, scenario.shots)
-            sights = draw(recorded.chips, -(-count * scenario.shots // len(self.examples)))
-            self.sights = [sights[i] for i in rng.permutation(len(sights))]
-            return
-        fleet, facts = Fleet(), {"range_direction": "up", "pixel_spacing": SENSOR.pixel_m}
-        self.examples = [
-            Sight(Chip(image, **facts), label)
-            for image, label in zip(*fleet.examples(scenario.shots, rng), strict=True)
-        ]  # type: ignore[arg-type]
-        self.sights = []
-        for label in rng.choice(list(CLASSES), count).tolist():
-            beyond_px = rng.uniform(-30, 15)
-            image = fleet.image(
-                (128, 128), [Planted(label, 63.5 - beyond_px, 63.5)], rng.uniform(0, 2), rng
+            self.examples = _recorded(
+                data / recorded.examples, recorded.sensor, scenario.shots, rng
             )
-            self.sights.append(Sight(Chip(image, **facts), label, beyond_px * SENSOR.pixel_m))  # type: ignore[arg-type]
+            each = -(-count * scenario.shots // len(self.examples))
+            self.sights = _recorded(data / recorded.chips, recorded.sensor, each, rng)
+        else:
+            fleet = Fleet()
+            examples = zip(*fleet.examples(scenario.shots, rng), strict=True)
+            self.examples = [Sight(_upright_chip(image), label) for image, label in examples]
+            self.sights = [_simulated(fleet, rng) for _ in range(count)]
 
     def passing(self, index: int, identity: str, time_s: float) -> Pass:
-        """Chips alternate between the sides. The truth comes from a geodesic library, not from us."""
+        """Chips alternate between the sides. The true position comes from pyproj."""
         sight, port = self.sights[index % len(self.sights)], index % 2 == 0
         longitude, latitude, back = EARTH.fwd(
             *START, HEADING_DEG, SPEED_M_S * index / self._scenario.rate_hz
@@ -91,3 +73,27 @@ class Vehicle:
         )
         chip = replace(sight.chip, id=identity, time=time_s, geometry=geometry)
         return Pass(chip, sight.label, geometry.side, Position(north, east))
+
+
+def _recorded(folder: Path, sensor: Sensor, each: int, rng: Rng) -> list[Sight]:
+    """So many chips of each class, shuffled. Positions need a spacing, so one is assumed."""
+    facts = {"pixel_spacing": SENSOR.pixel_m} | sensor.facts()
+    sights = [
+        Sight(read_chips(files[index])[0].with_defaults(**facts), label)
+        for label, files in labelled_files(folder).items()
+        for index in rng.permutation(len(files))[:each]
+    ]
+    if not sights:
+        raise InputError(f"{folder}: holds no chips")
+    return [sights[index] for index in rng.permutation(len(sights))]
+
+
+def _simulated(fleet: Fleet, rng: Rng) -> Sight:
+    label, beyond_px = str(rng.choice(list(CLASSES))), rng.uniform(-30, 15)
+    planted = [Planted(label, 63.5 - beyond_px, 63.5)]
+    image = fleet.image((128, 128), planted, rng.uniform(0, 2), rng)
+    return Sight(_upright_chip(image), label, beyond_px * SENSOR.pixel_m)
+
+
+def _upright_chip(image: ComplexArray) -> Chip:
+    return Chip(image, range_direction="up", pixel_spacing=SENSOR.pixel_m)

@@ -1,4 +1,4 @@
-"""The daemon's MAVLink link. All that it ever sends is in `_report`, `_send_contacts` and `_hear`."""
+"""The daemon's MAVLink link. It sends heartbeats, time sync, status and contacts: no command."""
 
 import logging
 import time

@@ -41,8 +41,9 @@ class Telemetry:
             self._note("heading", math.degrees(message.yaw) % 360)
         elif kind == "ALTITUDE":
             self._note("altitude", message.bottom_clearance)
-        elif kind == "DISTANCE_SENSOR" and message.orientation == FACING_DOWN:
-            if message.min_distance <= message.current_distance < message.max_distance:
+        elif kind == "DISTANCE_SENSOR":
+            in_range = message.min_distance <= message.current_distance < message.max_distance
+            if in_range and message.orientation == FACING_DOWN:
                 self._note("altitude", message.current_distance / 100)
 
     def _note(self, name: str, value: float) -> None:

@@ -42,7 +42,8 @@ class MissionLog:
             if writable and not self._one("SELECT count(*) FROM sqlite_master"):
                 self._db.executescript(
                     f"PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; BEGIN; {SCHEMA} "
-                    f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION}; COMMIT;"
+                    f"PRAGMA application_id = {APPLICATION_ID}; "
+                    f"PRAGMA user_version = {VERSION}; COMMIT;"
                 )
             owner, version = self._one("PRAGMA application_id"), self._one("PRAGMA user_version")
         except sqlite3.Error as error:

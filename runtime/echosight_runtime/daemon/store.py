@@ -84,7 +84,8 @@ class Store(MissionLog):
             "WHERE NOT finished ORDER BY number LIMIT ?"
         )
         with self._transaction(synced=False):  # a crash keeps this; only a power cut would not
-            jobs, size = [], 0
+            jobs: list[Job] = []
+            size = 0
             for number, attempts, identity, length in self._all(query, BATCH_CHIPS):
                 if jobs and (attempts or jobs[0].attempts > 1 or size + length > BATCH_BYTES):
                     break
@@ -142,7 +143,7 @@ class Store(MissionLog):
             return Ack("full", identity, "results alone fill the quota", retry_after_s=5.0)
         header = msgspec.json.encode(msgspec.structs.replace(submission.header, request=0))
         self.received, self.waiting = self.received + 1, self.waiting + 1
-        query = "INSERT INTO chips (number, id, source, header, checksum, received) VALUES (?, ?, ?, ?, ?, ?)"
+        query = "INSERT INTO chips VALUES (?, ?, ?, ?, ?, ?, 0, 0)"
         self._db.execute(
             query, [self.received, identity, submission.source, header, checksum, time.time()]
         )

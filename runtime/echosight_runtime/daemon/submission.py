@@ -1,7 +1,7 @@
 """A chip on its way into the daemon, and the answer that its sender gets."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -33,7 +33,7 @@ class ChipHeader(Metadata, frozen=True, kw_only=True, tag="chip", tag_field="typ
     """It is a strip: find the objects in it."""
     request: int = 0
 
-    def facts(self) -> dict[str, object]:
+    def facts(self) -> dict[str, Any]:
         return {
             name: value
             for name, value in super().facts().items()
@@ -67,7 +67,8 @@ class Submission:
         expected = pixel_bytes(header.rows, header.columns, header.dtype)
         if len(self.pixels) != expected:
             raise InputError(
-                f"{header.rows} x {header.columns} {header.dtype} is {expected:,} bytes, not {len(self.pixels):,}"
+                f"{header.rows} x {header.columns} {header.dtype} is {expected:,} bytes, "
+                f"not {len(self.pixels):,}"
             )
 
     @property
@@ -76,13 +77,13 @@ class Submission:
 
     @classmethod
     def of(cls, chip: Chip, detect: bool = False) -> "Submission":
-        name = chip.image.dtype.name
-        dtype: PixelType = (
-            "complex64" if chip.is_complex else name if name in get_args(PixelType) else "float32"
-        )  # type: ignore[assignment]
+        kept: dict[str, PixelType] = {"uint8": "uint8", "uint16": "uint16"}
+        dtype: PixelType = kept.get(chip.image.dtype.name, "float32")
+        dtype = "complex64" if chip.is_complex else dtype
         rows, columns = chip.image.shape
         pixel_bytes(rows, columns, dtype)  # before a large file is read
-        facts = msgspec.structs.asdict(Metadata.of(chip)) | {"id": chip.id and printable(chip.id)}
+        facts = msgspec.structs.asdict(Metadata.of(chip))
+        facts["id"] = chip.id and printable(chip.id)
         header = ChipHeader(**facts, rows=rows, columns=columns, dtype=dtype, detect=detect)
         return cls(
             header,
@@ -97,13 +98,14 @@ class Submission:
             values = values.astype(np.float32).view(np.complex64)
         return Chip(
             values.reshape(header.rows, header.columns), source=self.source, **header.facts()
-        )  # type: ignore[arg-type]
+        )
 
 
 def pixel_bytes(rows: int, columns: int, dtype: PixelType) -> int:
     size = rows * columns * np.dtype(_LAYOUTS[dtype]).itemsize
     if min(rows, columns) < 1 or size > MOST_PIXEL_BYTES:
         raise InputError(
-            f"{rows} x {columns} {dtype} is empty, or past the limit of {MOST_PIXEL_BYTES >> 20} MiB a chip"
+            f"{rows} x {columns} {dtype} is empty, "
+            f"or past the limit of {MOST_PIXEL_BYTES >> 20} MiB a chip"
         )
     return size

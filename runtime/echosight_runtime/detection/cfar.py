@@ -27,7 +27,7 @@ def threshold_spreads(false_alarms: float, cell_px: int) -> float:
 def hits(levels: FloatArray, spreads: float) -> tuple[IntArray, FloatArray, BoolArray]:
     """The cells that stand out: (row, column), height above clutter, and whether past `spreads`."""
     strips = range(0, len(levels), BLOCK)
-    middle, spread = np.moveaxis([_clutter(_smoothed(levels, top, True)) for top in strips], 1, 0)
+    middle, spread = np.stack([_clutter(_smoothed(levels, top, True)) for top in strips], axis=1)
     # The highest of the neighbouring thresholds, or every edge of bright ground would be a hit.
     alarm = ndimage.maximum_filter(np.nan_to_num(middle + spreads * spread, nan=-np.inf), 3)
     joining = middle + min(JOINING_SPREADS, spreads) * spread

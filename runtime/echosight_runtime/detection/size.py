@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 from scipy import ndimage
 
-from echosight_runtime.arrays import FloatArray
+from echosight_runtime.arrays import FloatArray, IntArray
 from echosight_runtime.chip import Chip, Detection
 from echosight_runtime.pixels import Pixels
 from echosight_runtime.recognition.window import clutter_level
@@ -34,7 +34,7 @@ def measured(detection: Detection, chip: Chip, pixels: Pixels) -> Detection:
     )
 
 
-def _extents(points: FloatArray, spacing: FloatArray) -> tuple[float, float]:
+def _extents(points: IntArray, spacing: FloatArray) -> tuple[float, float]:
     """The sides of the smallest rectangle round the points."""
     angles = np.radians(np.arange(0, 180, 3))
     spans = np.ptp((points * spacing) @ np.array([np.cos(angles), np.sin(angles)]), axis=0)

@@ -54,7 +54,7 @@ class Aperture:
     def without_shift(self, phase: FloatArray) -> FloatArray:
         """Take out the constant and linear parts, which only move the image."""
         offset = frequencies(self.bins) - self.weight @ frequencies(self.bins)
-        slope = (self.weight * offset) @ phase / max(self.weight @ offset**2, 1e-12)
+        slope = (self.weight * offset) @ phase / (self.weight @ offset**2 + 1e-12)
         return phase - self.weight @ phase - slope * offset
 
     def corrected(self, phase: FloatArray) -> "Aperture":
@@ -209,7 +209,7 @@ def _spectra(
                     spectra[index, row, plane, lane] = spectrum[row, plane, lane] * gain
                     power += spectrum[row, plane, lane] * spectrum[row, plane, lane]
             weight[row] += power
-            energy += power
+            energy += float(power)
     for row in range(length):
         weight[row] = weight[row] / energy + 1e-7
     return spectra, weight

@@ -180,7 +180,7 @@ def _compare(
                     better += (one - other) / (abs(one - other) + np.float32(0.2))
                     level += one + other
                 # The size of the gain, and whether the lines agree on it.
-                out[kind] = 0.5 * _soft(gain / 4)
+                out[kind] = 0.5 * _soft(float(gain) / 4)
                 out[COSTS + kind] = 0.4 * gain / np.sqrt(square + 1e-3)
                 out[2 * COSTS + kind] = 3 * better / lines
                 mean = level / (2 * lines * bins) - np.log(1 + FLOORS[kind % len(FLOORS)])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft
 
-from echosight_runtime.arrays import ComplexArray, FloatArray
+from echosight_runtime.arrays import ComplexArray, FloatArray, IntArray
 from echosight_runtime.focus.aperture import Aperture, frequencies
 
 UPSAMPLING = 8
@@ -22,7 +22,7 @@ class MapDrift:
         spectra = aperture.spectra[:, :, 0] + 1j * aperture.spectra[:, :, 1]
         spectra = spectra.transpose(0, 2, 1).reshape(-1, aperture.bins)
         frequency = frequencies(aperture.bins)
-        spread = max(np.sqrt(aperture.weight @ frequency**2), 2 / aperture.bins)
+        spread = max(aperture.rms(frequency), 2 / aperture.bins)
         centres = np.linspace(-1.4, 1.4, self.looks)[:, None] * spread
         masks = np.exp(-(((frequency - centres) * self.looks / (2.6 * spread)) ** 2))
         masks = (masks * (masks > 1e-4)).astype(np.float32)
@@ -40,7 +40,7 @@ class MapDrift:
         return phase
 
 
-def _shifts(looks: ComplexArray, first: FloatArray, second: FloatArray, bins: int) -> FloatArray:
+def _shifts(looks: ComplexArray, first: IntArray, second: IntArray, bins: int) -> FloatArray:
     cross = (looks[second] * looks[first].conj()).sum(axis=1)
     peaks = fft.irfft(cross, UPSAMPLING * bins).argmax(axis=1)
     return (peaks / UPSAMPLING + bins / 2) % bins - bins / 2

@@ -35,7 +35,7 @@ def refocus_image(image: ComplexArray, loop: Loop, local: bool = True) -> Refocu
     phasors = carrier.phasors(image.shape[1])
     aperture = measure_aperture(image, phasors, choose_tiles(image))
     overall = loop(aperture, Gate())
-    centred = image * phasors
+    centred: ComplexArray = image * phasors
     if overall:
         corrected = remove_phase(centred, overall.phase, _reach_px(aperture, overall.phase))
         if _energy(corrected) < LEAST_ENERGY_KEPT * _energy(centred):
@@ -44,6 +44,7 @@ def refocus_image(image: ComplexArray, loop: Loop, local: bool = True) -> Refocu
             centred = corrected
     blocks = estimate_blocks(centred, loop) if local else None
     phase = overall.phase if overall else np.zeros(aperture.bins, np.float32)
+    phases: FloatArray
     if blocks:
         centred, residuals = correct_blocks(centred, blocks), blocks.phases()
         bins = residuals.shape[2]

@@ -77,7 +77,7 @@ def correct_blocks(centred: ComplexArray, blocks: Blocks) -> ComplexArray:
         left = (first + last + 1 - bins) // 2
         reach = slice(max(left, 0), min(left + bins, width))
         phase = np.zeros((height, bins), np.float32)
-        for down in np.flatnonzero(phases[along].any(axis=1)):
+        for down in np.flatnonzero(phases[along].any(axis=1)).tolist():
             weight = _share(blocks.rows, down, height)
             lines = np.flatnonzero(weight)
             phase[lines] += weight[lines, None] * spread_phase(phases[along, down], bins)

@@ -29,7 +29,7 @@ def read(tile: Tile, row: int) -> tuple[Any, Any]:
 
 
 @inner
-def write(tile: Tile, row: int, re: Any, im: Any, turn: complex) -> None:
+def write(tile: Tile, row: int, re: Any, im: Any, turn: Any) -> None:
     """Store (re + i im) * turn."""
     store(tile, row * ROW, re * turn.real - im * turn.imag)
     store(tile, row * ROW + LANES, re * turn.imag + im * turn.real)

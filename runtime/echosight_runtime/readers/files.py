@@ -39,7 +39,7 @@ def file_format(path: Path) -> str:
 
 
 def open_chips(path: Path, choice: Choice = Choice()) -> list[Chip]:
-    """The chips in a file, their pixels not yet read. Errors leave naming the file to the caller."""
+    """The chips in a file, their pixels not yet read. Errors do not name the file."""
     name = file_format(path)
     with explained(name):
         chips = importlib.import_module(f"{__package__}.{name}").read(path, choice)

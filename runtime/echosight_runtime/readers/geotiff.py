@@ -42,7 +42,7 @@ def geotiff_facts(keys: dict[str, Any]) -> dict[str, Any]:
         in_metres = (
             "ProjectedCSTypeGeoKey" in keys and keys.get("ProjLinearUnitsGeoKey", _METRE) == _METRE
         )
-        if in_metres and np.isclose(*steps, rtol=0.02):
+        if in_metres and np.isclose(steps[0], steps[1], rtol=0.02):
             facts["pixel_spacing"] = float(steps.mean())
 
         def to_map(pixel: FloatArray) -> FloatArray:

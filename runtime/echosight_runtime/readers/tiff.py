@@ -13,7 +13,7 @@ from echosight_runtime.chip import Chip
 from echosight_runtime.readers.geotiff import geotiff_facts
 from echosight_runtime.readers.stored import Choice, Index, Stored, images
 
-LUMINANCE = np.float32([0.299, 0.587, 0.114])
+LUMINANCE = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def read(path: Path, choice: Choice) -> list[Chip]:

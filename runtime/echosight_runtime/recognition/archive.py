@@ -8,7 +8,7 @@ head is fitted again, for several rounds. Chains that look like no enrolled clas
 import numpy as np
 from scipy import linalg, sparse
 
-from echosight_runtime.arrays import FloatArray, IntArray
+from echosight_runtime.arrays import BoolArray, FloatArray, IntArray
 from echosight_runtime.recognition.confidence import Witness, probabilities
 from echosight_runtime.recognition.head import Head, Views, squared_distances
 
@@ -51,7 +51,7 @@ def label_archive(
         pooled = _pooled(graph, np.concatenate(scores))[:count]
         guesses, ordered = pooled.argmax(axis=1), np.sort(np.c_[pooled, np.zeros(count)], axis=1)
         margins = np.where(eligible, ordered[:, -1] - ordered[:, -2], 0)
-        # The same quota for every class, or a class with a lucky start would swallow its neighbours.
+        # The same quota for every class, or one with a lucky start would swallow its neighbours.
         quota = int(2 * GROWTH ** (done + 1))
         chosen = np.concatenate(
             [_surest(margins, guesses == n, quota, most) for n in range(classes)]
@@ -111,7 +111,7 @@ def _known(witness: Witness, archive: FloatArray, calibration: FloatArray) -> Fl
     return probabilities(np.array([witness.clues(row)[1] for row in distances]), calibration)[:, 0]
 
 
-def _surest(margins: FloatArray, members: FloatArray, quota: int, most: int) -> IntArray:
+def _surest(margins: FloatArray, members: BoolArray, quota: int, most: int) -> IntArray:
     """The `quota` surest members, thinned evenly to `most`, so that the hard ones stay too."""
     sure = np.flatnonzero(members & (margins > LEAST_MARGIN))
     sure = sure[np.argsort(-margins[sure], kind="stable")][:quota]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from echosight_runtime.arrays import FloatArray
+from echosight_runtime.arrays import FloatArray, IntArray
 from echosight_runtime.compiled import kernel
 from echosight_runtime.recognition.head import Head, Views, squared_distances
 
@@ -59,7 +59,7 @@ def _typical(distances: FloatArray, views: Views, default: float) -> FloatArray:
 @kernel
 def _clues(
     distances: FloatArray,
-    classes: FloatArray,
+    classes: IntArray,
     scores: FloatArray,
     best: int,
     facts: tuple[float, float, float, float],

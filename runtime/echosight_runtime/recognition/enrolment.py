@@ -114,7 +114,7 @@ def _embed_archive(
     framing: Framing,
     extractor: Extractor,
 ) -> tuple[list[Example], FloatArray]:
-    """Keeps only each chip's field of view and features, so an archive may be larger than memory."""
+    """Keeps only each chip's field of view and features, so the archive can stream past."""
     pool = list(earlier)
     for index, chip in enumerate(islice(archive, MOST_ARCHIVED + 1)):
         if index == MOST_ARCHIVED:

@@ -30,7 +30,7 @@ class Confusion(msgspec.Struct, frozen=True):
 
 class EnrolmentReport(msgspec.Struct, frozen=True):
     accuracy: float | None
-    """Leave-one-out, over the classes with two examples or more. None if there is nothing to test."""
+    """Leave-one-out, over the classes with two examples or more. None if there are none."""
     confusions: list[Confusion]
     """The commonest first."""
 

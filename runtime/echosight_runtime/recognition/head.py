@@ -25,10 +25,11 @@ class Views:
     def joined(self, features: FloatArray, classes: IntArray) -> "Views":
         """These views, and one each of some further examples."""
         owners = self.owners.max() + 1 + np.arange(len(classes))
-        parts = zip(
-            (self.features, self.classes, self.owners), (features, classes, owners), strict=True
+        return Views(
+            np.concatenate([self.features, features]),
+            np.concatenate([self.classes, classes]),
+            np.concatenate([self.owners, owners]),
         )
-        return Views(*(np.concatenate(pair) for pair in parts))
 
     def class_sizes(self) -> IntArray:
         return np.bincount(self.classes[np.unique(self.owners, return_index=True)[1]])
@@ -47,7 +48,7 @@ def squared_distances_from(feature: FloatArray, others: FloatArray) -> FloatArra
         product = np.float32(0)
         for index in range(len(feature)):
             product += feature[index] * others[row, index]
-        distances[row] = max(2 - 2 * product, 0)
+        distances[row] = max(2 - 2 * float(product), 0.0)
     return distances
 
 

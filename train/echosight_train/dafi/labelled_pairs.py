@@ -38,7 +38,8 @@ def read_pairs(path: Path, direction: Direction | None) -> Iterator[Pair]:
         first, second = (chips[0].with_defaults(range_direction=direction) for chips in files)
         if first.range_direction is None:
             raise InputError(
-                f"{path}, line {line}: the files do not say where range points; give --range-direction"
+                f"{path}, line {line}: the files do not say where range points; "
+                "give --range-direction"
             )
         # Pairs that share a file show one scene, and must not straddle two folds.
         scene = scenes.get(row["first"], scenes.get(row["second"], line))

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from echosight_runtime.settings import Settings
 from echosight_train.schedule import Schedule
@@ -21,7 +21,7 @@ class DafiRecipe(Settings, frozen=True):
     schedule: Schedule
     pairs: Literal["proposals", "borrowed-phase"] = "proposals"
     """Real estimator outputs ranked against the truth, or the paper's self-supervised pairs."""
-    chips: list[str] = []  # noqa: RUF012  # msgspec copies it
+    chips: list[str] = field(default_factory=list)
     """Files or folders of well-focused complex chips, relative to the data folder."""
     range_direction: Literal["up", "down", "left", "right"] | None = None
     """For chips whose files do not say."""

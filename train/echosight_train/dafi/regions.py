@@ -41,7 +41,7 @@ def read_regions(source: Path, direction: Direction | None) -> list[list[Complex
         files = [(source.parent / row["file"], row["region"]) for _, row in rows]
     else:
         files = [(path, str(path.parent)) for path in image_files([source])]
-    regions = defaultdict(list)
+    regions: dict[str, list[ComplexArray]] = defaultdict(list)
     for path, region in files:
         regions[region] += [complex_image(chip, direction) for chip in read_chips(path)]
     if len(regions) > 1:

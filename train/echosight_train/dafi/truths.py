@@ -51,7 +51,7 @@ class Truths:
         return image
 
     def _real(self, rng: Rng) -> ComplexArray:
-        image = self.real[rng.integers(len(self.real))]
+        image = self.real[int(rng.integers(len(self.real)))]
         top, left = (rng.integers(max(side - LARGEST_PX, 0) + 1) for side in image.shape)
         image = image[top : top + LARGEST_PX, left : left + LARGEST_PX]
         image = image[:: rng.choice([-1, 1]), :: rng.choice([-1, 1])]
@@ -63,7 +63,7 @@ class Truths:
 
 
 def _with_clutter(image: ComplexArray, rng: Rng) -> ComplexArray:
-    """Bury the scene in fresh speckle of its own spectrum, so that it cannot be learned by heart."""
+    """Bury the scene in fresh speckle of its own spectrum, so it cannot be learned by heart."""
     power = np.abs(fft.fft2(image)) ** 2
     shape = np.sqrt(np.outer(power.mean(axis=1), power.mean(axis=0)))
     clutter = fft.ifft2(speckle((len(image), image.shape[1]), rng) * shape)

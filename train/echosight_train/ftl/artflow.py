@@ -1,4 +1,4 @@
-"""ArtFlow (An et al., 2021): style transfer through an invertible network, which loses no content."""
+"""ArtFlow (An et al., 2021): style transfer through an invertible network."""
 
 import torch
 from torch import Tensor, nn

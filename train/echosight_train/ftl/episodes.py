@@ -75,7 +75,7 @@ def prototype_guesses(support: FloatArray, queries: FloatArray, episodes: Episod
 
 
 def softmax_guesses(support: FloatArray, queries: FloatArray, episodes: Episodes) -> IntArray:
-    """The paper's head, L2 logistic regression, solved for all episodes at once in its dual form."""
+    """The paper's head, L2 logistic regression, solved in dual form for all episodes at once."""
     among, across = _kernels(support, queries, episodes)
     column_means, overall = (
         among.mean(axis=1, keepdims=True),

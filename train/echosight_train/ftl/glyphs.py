@@ -25,7 +25,7 @@ class Glyphs:
 
 
 def read_glyphs(path: Path) -> Glyphs:
-    """Read an .npz of `images` and `labels`, or NIST's images IDX file with its labels beside it."""
+    """Read an .npz of `images` and `labels`, or NIST's images file with its labels beside it."""
     if not path.is_file():
         raise InputError(f"{path}: no such file; give the folder that holds EMNIST with --data")
     if path.suffix == ".npz":

@@ -30,7 +30,8 @@ class Mixture:
         labels = np.empty(size, np.int64)
         for index, source in enumerate(rng.choice(len(self.engines), size, p=self.shares)):
             label = int(rng.integers(self.engines[source].classes))
-            window = cut_window(*self.engines[source].view(label, rng), self.side)
+            amplitude, framing = self.engines[source].view(label, rng)
+            window = cut_window(amplitude, framing, self.side)
             windows[index] = window[:, ::-1] if rng.random() < MIRRORED_SHARE else window
             labels[index] = self.first_labels[source] + label
         return windows, labels

@@ -28,8 +28,8 @@ class Extractor(nn.Module):
             BdcPooling(self.backbone.channels[stage], settings.bdc_channels, sides[stage] ** 2)
             for stage in pooled
         )
-        sizes = [pooling.size for pooling in self.poolings]
-        self.size = sum(sizes) or self.backbone.channels[-1]
+        triangle = settings.bdc_channels * (settings.bdc_channels + 1) // 2
+        self.size = len(pooled) * triangle or self.backbone.channels[-1]
         if settings.pooling == "pyramid":
             joined = self.size + self.backbone.channels[-1]
             self.embedding = nn.Sequential(

@@ -33,7 +33,6 @@ class BdcPooling(nn.Module):
         self.log_scale = nn.Parameter(torch.tensor(math.log(1 / (2 * positions))))
         rows, columns = torch.triu_indices(channels, channels)
         self.register_buffer("upper", rows * channels + columns, persistent=False)
-        self.size = len(rows)
 
     def forward(self, maps: Tensor) -> Tensor:
         covariance = distance_covariance(self.narrow(maps).flatten(2), self.log_scale.exp())

@@ -90,7 +90,7 @@ def _view_seabed_object(target: Target, survey: Rng, rng: Rng) -> View:
         max(0, int(60 - above)) : int(60 + below), max(0, int(36 - left)) : int(36 + right)
     ]
     # Pictures from forward-looking sonars are saved with range along any side.
-    return np.ascontiguousarray(np.rot90(box, max(turns, 0))), Framing(
+    return np.ascontiguousarray(np.rot90(box, max(int(turns), 0))), Framing(
         None, loose_ceiling(box, rng)
     )
 
