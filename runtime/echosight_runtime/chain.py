@@ -45,8 +45,8 @@ class Chain:
         manifest, head = bundle.manifest, bundle.arrays(HEAD_FILE)
         layers = [(head[f"weight{i}"], head[f"bias{i}"]) for i in range(len(head) // 2)]
         judge = Judge(backend.judge, manifest.judge.window_px, layers, manifest.antisymmetric_judge)
-        self._loop = Loop(named_estimators(estimators), judge)
-        self.estimators = list(self._loop.estimators)
+        self.loop = Loop(named_estimators(estimators), judge)
+        self.estimators = list(self.loop.estimators)
         self._extractor = Extractor(
             bundle.id, self._embed, manifest.extractor.window_px[0], np.array(manifest.calibration)
         )
@@ -81,7 +81,7 @@ class Chain:
 
     def compare(self, pairs: Sequence[tuple[Chip, Chip]]) -> list[float]:
         return self._in_batches(
-            lambda batch: [compare_chips(*pair, self._loop.judge) for pair in batch], pairs
+            lambda batch: [compare_chips(*pair, self.loop.judge) for pair in batch], pairs
         )
 
     def enrol(
@@ -119,7 +119,7 @@ class Chain:
 
     def _focus(self, chip: Chip) -> tuple[Focused, Pixels | str]:
         try:
-            return focus_chip(chip, self._loop)
+            return focus_chip(chip, self.loop)
         except InputError as error:
             return unchanged(chip, str(error)), str(error)
 

@@ -10,6 +10,7 @@ from scipy import fft
 
 from echosight_runtime.arrays import ComplexArray, FloatArray, Rng
 from echosight_runtime.compiled import kernel
+from echosight_simulation.ground import seabed, speckle
 
 OVERSAMPLING = 4  # of the pings in range, so that the nearest sample will do
 
@@ -38,6 +39,33 @@ def wandering_sway(track_m: FloatArray, rms_m: float, period_m: float, rng: Rng)
     periods = period_m * rng.uniform(0.7, 1.4, 4)
     waves = np.sin(2 * np.pi * track_m[:, None] / periods + rng.uniform(0, 7, 4)).sum(axis=1)
     return waves * rms_m / waves.std()
+
+
+def wandering_strip(shape: tuple[int, int], rng: Rng) -> tuple[ComplexArray, ComplexArray]:
+    """A stony seabed imaged twice: from a straight track, and from one that sways."""
+    sonar = Sonar()
+    stones = (rng.random(shape) < 0.004) * rng.lognormal(2.3, 0.5, shape)
+    scene = speckle(shape, rng) * (seabed(shape, rng) + stones)
+    track_m = sonar.track_m(shape)
+    sway_m = wandering_sway(track_m, 0.01, 7.0, rng)
+    return survey_strip(scene, 0 * sway_m, sonar), survey_strip(scene, sway_m, sonar)
+
+
+def local_loss(image: ComplexArray, truth: ComplexArray, side: int = 32) -> float:
+    """The mean of 1 - coherence squared over patches, each at its own best shift.
+
+    Sway also stretches and shifts a strip, which is not blur, and which no autofocus can see.
+    """
+    losses = []
+    for top in range(0, len(truth) - side + 1, side):
+        for left in range(side, truth.shape[1] - 2 * side + 1, side):
+            patch = truth[top : top + side, left : left + side]
+            around = image[top : top + side, left - side : left + 2 * side]
+            cross = (fft.fft(around) * fft.fft(patch, 3 * side).conj()).sum(axis=0)
+            match = 4 * np.abs(fft.ifft(fft.fftshift(cross), 12 * side))[: 8 * side]
+            found = around[:, round(match.argmax() / 4) :][:, :side]
+            losses.append(1 - (match.max() / np.linalg.norm(patch) / np.linalg.norm(found)) ** 2)
+    return float(np.mean(losses))
 
 
 def survey_strip(scene: ComplexArray, sway_m: FloatArray, sonar: Sonar) -> ComplexArray:

@@ -139,6 +139,7 @@ class _State:
         for index, moments in self.optimiser.state_dict()["state"].items():
             tensors |= prefixed(f"optimiser.{index}.", moments)
         facts = {"step": self.step, "seconds": self.seconds, "best_loss": str(self.best_loss)}
+        facts["processes"] = start_accelerator().num_processes
         Checkpoint("state", tensors, facts).save(path)
 
     def load(self, path: Path) -> None:

@@ -47,11 +47,11 @@ def fit_calibration(embed: Embed, side: int, windows: int, seed: int) -> list[fl
     return weights.detach().flatten().tolist()
 
 
-def simulated_survey(number: int, rng: Rng) -> list[Example]:
+def simulated_survey(number: int, rng: Rng, views: int = VIEWS) -> list[Example]:
     """Views of new objects by one sensor: radar if `number` is even, and otherwise sonar."""
     make = simulated.vehicles if number % 2 == 0 else simulated.seabed_objects
     engine = replace(make(CLASSES, 10_000 + number), one_survey=True)
-    labels = np.repeat(range(CLASSES), VIEWS).tolist()
+    labels = np.repeat(range(CLASSES), views).tolist()
     return [Example("", str(label), engine.view(label, rng)[0]) for label in labels]
 
 

@@ -1,0 +1,32 @@
+import numpy as np
+from support import UP, coherence, defocused, points
+
+from echosight_runtime.focus.loop import Correction
+from echosight_runtime.focus.refocus import refocus_image
+from echosight_runtime.focus.stripmap import Blocks, correct_blocks
+from echosight_simulation.stripmap import local_loss, wandering_strip
+
+
+def test_local_estimates_beat_one_global_phase_on_a_wandering_track(pipeline, rng):
+    truth, blurred = wandering_strip((96, 640), rng)
+    [focused] = pipeline.focus([blurred], **UP)
+    one_phase = refocus_image(blurred, pipeline.chain.loop, local=False)
+    assert focused.phase.shape[0] > 1
+    assert local_loss(focused.image, truth) < 0.6 * local_loss(
+        one_phase.image if one_phase else blurred, truth
+    )
+
+
+def test_a_blur_that_grows_with_range_is_followed(pipeline, rng):
+    sharp = points((256, 96), rng, count=120)
+    blurred = np.vstack([defocused(sharp[row : row + 1], row / 2 - 64) for row in range(256)])
+    [focused] = pipeline.focus([blurred], **UP)
+    assert focused.phase.shape[1] > 1
+    assert coherence(focused.image, sharp) > 0.9 > coherence(blurred, sharp) + 0.15
+
+
+def test_blocks_with_one_phase_join_as_if_there_were_no_blocks(rng):
+    image = np.pad(points((64, 192), rng), [(0, 0), (32, 32)])
+    phase = Correction(30 * (np.fft.fftfreq(64) ** 2 - 0.035), "", 1, 1, 1)
+    blocks = Blocks(np.array([0]), np.arange(0, 193, 32), {(along, 0): phase for along in range(7)})
+    assert coherence(correct_blocks(image, blocks), defocused(image, -30)) > 0.999

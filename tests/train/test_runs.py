@@ -1,0 +1,232 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from support import UP, coherence, command, defocused, eventually, points
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import echosight
+import echosight_configs
+from echosight_export.bundling import ExportOptions, export_bundle
+from echosight_runtime.bundle import SHIPPED
+from echosight_runtime.settings import load_settings
+from echosight_train.checkpoint import Checkpoint
+from echosight_train.dafi.cross_validation import cross_validate
+from echosight_train.dafi.labelled_pairs import read_pairs
+from echosight_train.dafi.recipe import DafiRecipe
+from echosight_train.dafi.regions import split_by_region
+from echosight_train.dafi.run import train_dafi
+from echosight_train.ftl.ablation import VARIANTS, run_ablation, table
+from echosight_train.ftl.recipe import FtlRecipe
+from echosight_train.ftl.run import train_ftl
+
+FEW = ["schedule.steps=2", "schedule.batch=4"]
+FEW_FTL = [*FEW, "finishing_windows=16", "network.window_px=32", "network.bdc_channels=16"]
+FEW_FLOWS = ["artflow.schedule.steps=2", "artflow.glyphs=48", "artflow.perception=''"]
+SMALL_PAPER = ["network.window_px=[32, 32]", "validation_cases=24", "schedule.batch=12"]
+
+
+def recipe(name, *overrides):
+    kind = FtlRecipe if name.startswith("ftl") else DafiRecipe
+    return load_settings(echosight_configs.find("recipes", name), kind, overrides)
+
+
+def logged(folder, name):
+    return [event.value for event in EventAccumulator(str(folder / "logs")).Reload().Scalars(name)]
+
+
+@pytest.mark.parametrize("name", echosight_configs.names("recipes"))
+def test_a_few_steps_of_every_recipe(toy_data, tmp_path, name):
+    own = {
+        "ftl-shipped": [*FEW_FTL, "network.pretrained=''"],
+        "ftl-finetune": [
+            *FEW,
+            "finishing_windows=16",
+            "engines.0.source=labelled/mstar/support",
+            "sensor.range_direction=up",
+        ],
+        "ftl-paper": [*FEW_FTL, *FEW_FLOWS, "artflow.width=16", "generations=1"],
+        "ftl-cpu": [*FEW_FTL, *FEW_FLOWS],
+        "dafi-finetune": [
+            *FEW,
+            "validation_cases=4",
+            "chips=['complex/land']",
+            "range_direction=right",
+        ],
+    }
+    plan = recipe(name, *own.get(name, [*FEW, "validation_cases=4"]))
+    path = (train_ftl if name.startswith("ftl") else train_dafi)(plan, toy_data, tmp_path)
+    assert all(
+        tensor.isfinite().all()
+        for tensor in Checkpoint.load(path, name.split("-")[0]).tensors.values()
+    )
+    assert load_settings(tmp_path / "recipe.toml", type(plan)) == plan
+    assert (tmp_path / "artflow/contact-sheet.png").exists() == (name in ("ftl-paper", "ftl-cpu"))
+
+
+def test_a_small_extractor_really_learns(toy_data, tmp_path):
+    small = [
+        "network.backbone=resnet10",
+        "network.stages=2",
+        "engines.0.kind=glyphs",
+        "generations=0",
+    ]
+    steps = [
+        "schedule.steps=60",
+        "schedule.batch=24",
+        "schedule.checkpoint_every=10",
+        "schedule.rate=4e-3",
+    ]
+    train_ftl(recipe("ftl-cpu", *FEW_FTL, *small, *steps), toy_data, tmp_path)
+    assert logged(tmp_path / "generation-0", "loss")[-1] < 0.5 * np.log(4)
+    with pytest.raises(echosight.InputError, match="different recipe"):
+        train_ftl(recipe("ftl-cpu"), toy_data, tmp_path)
+
+
+def test_the_papers_judge_learns_is_cross_validated_and_gates_the_same_loop(
+    toy_data, tmp_path, rng
+):
+    plan = recipe("dafi-cpu", *SMALL_PAPER, "schedule.steps=70", "schedule.checkpoint_every=35")
+    judge = train_dafi(plan, toy_data, tmp_path / "run")
+    quick = ["fine_tuning.steps=1", "fine_tuning.batch=4"]
+    outcome = cross_validate(judge, None, toy_data, 48, None, quick, tmp_path / "folds")
+    assert np.mean(outcome.auc["fine-tuned"]) > max(0.7, np.mean(outcome.auc["from scratch"]))
+    assert (tmp_path / "folds/roc.png").exists()
+    export_bundle(
+        SHIPPED / "extractor.safetensors",
+        judge,
+        tmp_path / "b",
+        ExportOptions(compact=True, trial_windows=32),
+    )
+    sharp = points((64, 64), rng)
+    with echosight.Pipeline(bundle=tmp_path / "b") as papers:
+        assert coherence(papers.focus([defocused(sharp)], **UP)[0].image, sharp) > 0.9
+
+
+def judge_arguments(data, out):
+    settings = [
+        "schedule.steps=24",
+        "schedule.batch=4",
+        "schedule.checkpoint_every=4",
+        "validation_cases=8",
+    ]
+    return [
+        "train",
+        "dafi",
+        "--chips",
+        data / "complex/land",
+        "--range-direction",
+        "right",
+        "--out",
+        out,
+        *(f"--set={s}" for s in settings),
+    ]
+
+
+def test_a_killed_run_resumes_to_the_same_weights(toy_data, tmp_path):
+    command(*judge_arguments(toy_data, tmp_path / "whole"))
+    with subprocess.Popen(
+        [sys.executable, "-m", "echosight", *judge_arguments(toy_data, tmp_path / "cut")]
+    ) as run:
+        eventually((tmp_path / "cut/state.safetensors").exists, 200)
+        run.kill()
+    assert not (tmp_path / "cut/model.safetensors").exists()
+    assert "step 4 of" not in command(*judge_arguments(toy_data, tmp_path / "cut")).stderr
+    whole, cut = (
+        Checkpoint.load(tmp_path / name / "state.safetensors", "state") for name in ("whole", "cut")
+    )
+    torch.testing.assert_close(dict(cut.tensors), dict(whole.tensors), atol=0, rtol=0)
+    assert whole.facts["best_loss"][:6] == str(min(logged(tmp_path / "whole", "validation")))[:6]
+
+
+def test_two_processes_train_one_model_under_torchrun(toy_data, tmp_path):
+    launch = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--standalone",
+        "--local-addr=127.0.0.1",
+        "--nproc-per-node=2",
+    ]
+    done = subprocess.run(
+        [*launch, "-m", "echosight", *judge_arguments(toy_data, tmp_path)],
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("step 24 of 24") == 1
+    assert Checkpoint.load(tmp_path / "state.safetensors", "state").facts["processes"] == 2
+
+
+def test_validation_holds_out_whole_regions(tmp_path, rng):
+    rows = ["File;Region"]
+    for index in range(12):
+        np.save(tmp_path / f"{index}.npy", points((40 + index % 4, 48), rng))
+        rows.append(f"{index}.npy;bay {index % 4}")
+    (tmp_path / "chips.csv").write_text("\r\n".join(rows), "utf-8-sig")
+    training, validation = split_by_region(
+        recipe("dafi-finetune", "chips=['chips.csv']", "range_direction=up"), tmp_path
+    )
+    assert (len(training), len(validation)) == (9, 3)
+    assert not {len(image) for image in training} & {len(image) for image in validation}
+
+
+def test_labelled_pairs_come_from_a_table_and_its_mistakes_are_named(tmp_path, rng):
+    for name in "ab":
+        np.save(tmp_path / f"{name}.npy", points((32, 48), rng))
+    table = tmp_path / "pairs.csv"
+    table.write_text("first,second,better\na.npy,b.npy,Second\n\nb.npy,a.npy,b.npy\n")
+    assert [pair[2:] for pair in read_pairs(table, "up")] == [(True, 2), (False, 2)]
+    table.write_text("first,second,better\na.npy,b.npy,0\n")
+    with pytest.raises(echosight.InputError, match="line 2: `better` is '0'"):
+        list(read_pairs(table, "up"))
+
+
+def test_the_ablation_prints_every_row_beside_the_papers(toy_data, tmp_path):
+    plan = recipe("ftl-cpu", *FEW_FTL, *FEW_FLOWS, "network.stages=2")
+    printed = table(
+        run_ablation(plan, toy_data, toy_data / "labelled/mstar/support", None, 4, tmp_path)
+    )
+    assert len(printed.splitlines()) == 2 + len(VARIANTS)
+    assert "(81.2)" in printed
+
+
+def test_evaluating_the_shipped_models_from_the_command_line(toy_data, tmp_path):
+    support = toy_data / "labelled/mstar/support"
+    command(
+        "evaluate",
+        "ftl",
+        "--support",
+        support,
+        "--range-direction",
+        "up",
+        "--shots",
+        5,
+        "--episodes",
+        50,
+        "--out",
+        tmp_path,
+    )
+    softmax, prototype = json.loads((tmp_path / "scores.json").read_text())["scores"]
+    assert softmax["mean"] == pytest.approx(
+        100 * np.trace(softmax["confusion"]) / np.sum(softmax["confusion"])
+    )
+    assert min(softmax["mean"], prototype["mean"]) > 85
+    command(
+        "evaluate",
+        "focus",
+        toy_data / "complex/land",
+        "--range-direction",
+        "right",
+        "--cases",
+        40,
+        "--out",
+        tmp_path,
+    )
+    score = json.loads((tmp_path / "focus.json").read_text())["default"]
+    assert score["loss"] < score["loss_before"] / 2
+    assert {"confusion.png", "focus.png"} <= {path.name for path in tmp_path.iterdir()}
