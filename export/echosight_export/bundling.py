@@ -40,6 +40,7 @@ from echosight_train.dafi.run import load_judge
 from echosight_train.ftl.run import embed, load_embedder
 
 REPORT_FILE = "report.json"
+CLEARLY_FASTER = 0.8  # a smaller gain is within the noise of timing, and not worth any rounding
 
 
 class GraphReport(msgspec.Struct):
@@ -182,7 +183,8 @@ def _export(
         raise BundleError(
             f"the float32 {name} does not agree with torch: {tried['cpu', 'float32'][0]}"
         )
-    cpu = min((each for each in accurate if each.target == "cpu"), key=lambda each: each.cpu_ms)
+    exact, narrow = tried["cpu", "float32"][0], tried["cpu", "int8"][0]
+    cpu = narrow if narrow.accurate and narrow.cpu_ms < CLEARLY_FASTER * exact.cpu_ms else exact
     gpu = [each for each in accurate if each.target == "tensorrt"][-1]
     cpu.default = gpu.default = True
     for (target, precision), path in paths.items():

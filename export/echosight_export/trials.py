@@ -17,9 +17,9 @@ from echosight_train.dafi.proposals import ProposalCases
 from echosight_train.dafi.regions import complex_image
 from echosight_train.dafi.roc import area_under_curve
 from echosight_train.dafi.truths import Truths
-from echosight_train.ftl.calibration import simulated_survey
 from echosight_train.ftl.episodes import Episodes, gallery_guesses
 from echosight_train.ftl.own_chips import read_amplitudes, read_pool
+from echosight_train.ftl.simulated import simulated_survey
 
 CALIBRATION_WINDOWS = 256
 

@@ -6,12 +6,14 @@ The blur that results changes along the track and with range, and owes nothing t
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft
+from scipy import fft, ndimage, signal
 
 from echosight_runtime.arrays import ComplexArray, FloatArray, Rng
 from echosight_runtime.compiled import kernel
 from echosight_simulation.ground import seabed, speckle
 
+FINER = 3
+SWAY_PERIOD_M = 10.0
 OVERSAMPLING = 4  # of the pings in range, so that the nearest sample will do
 
 
@@ -41,31 +43,37 @@ def wandering_sway(track_m: FloatArray, rms_m: float, period_m: float, rng: Rng)
     return waves * rms_m / waves.std()
 
 
-def wandering_strip(shape: tuple[int, int], rng: Rng) -> tuple[ComplexArray, ComplexArray]:
+def wandering_strip(
+    shape: tuple[int, int], sway_m: float, rng: Rng
+) -> tuple[ComplexArray, ComplexArray]:
     """A stony seabed imaged twice: from a straight track, and from one that sways."""
     sonar = Sonar()
     stones = (rng.random(shape) < 0.004) * rng.lognormal(2.3, 0.5, shape)
     scene = speckle(shape, rng) * (seabed(shape, rng) + stones)
     track_m = sonar.track_m(shape)
-    sway_m = wandering_sway(track_m, 0.01, 7.0, rng)
-    return survey_strip(scene, 0 * sway_m, sonar), survey_strip(scene, sway_m, sonar)
+    sway = wandering_sway(track_m, sway_m, SWAY_PERIOD_M, rng)
+    return survey_strip(scene, 0 * sway, sonar), survey_strip(scene, sway, sonar)
 
 
-def local_loss(image: ComplexArray, truth: ComplexArray, side: int = 32) -> float:
-    """The mean of 1 - coherence squared over patches, each at its own best shift.
+def strehl_ratio(image: ComplexArray, truth: ComplexArray) -> float:
+    """The mean share of their true peak power that the stones reach. 1 is perfect focus.
 
-    Sway also stretches and shifts a strip, which is not blur, and which no autofocus can see.
+    Sway also shifts and stretches a strip, which is not blur, so each peak is sought nearby.
     """
-    losses = []
-    for top in range(0, len(truth) - side + 1, side):
-        for left in range(side, truth.shape[1] - 2 * side + 1, side):
-            patch = truth[top : top + side, left : left + side]
-            around = image[top : top + side, left - side : left + 2 * side]
-            cross = (fft.fft(around) * fft.fft(patch, 3 * side).conj()).sum(axis=0)
-            match = 4 * np.abs(fft.ifft(fft.fftshift(cross), 12 * side))[: 8 * side]
-            found = around[:, round(match.argmax() / 4) :][:, :side]
-            losses.append(1 - (match.max() / np.linalg.norm(patch) / np.linalg.norm(found)) ** 2)
-    return float(np.mean(losses))
+    ours, theirs = (_finer_power(each) for each in (image, truth))
+    nearby = (FINER * 5, FINER * 25)
+    stones = theirs == ndimage.maximum_filter(theirs, nearby)
+    stones &= theirs > 40 * np.median(theirs)
+    return float(np.mean(ndimage.maximum_filter(ours, nearby)[stones] / theirs[stones]))
+
+
+def _finer_power(image: ComplexArray) -> FloatArray:
+    """Interpolated in range too, for which the carrier must first come off."""
+    step = np.angle(np.vdot(image[:-1], image[1:]))
+    image = image * np.exp(-1j * step * np.arange(len(image)))[:, None]
+    for axis in (0, 1):
+        image = signal.resample(image, FINER * image.shape[axis], axis=axis)
+    return np.abs(image) ** 2
 
 
 def survey_strip(scene: ComplexArray, sway_m: FloatArray, sonar: Sonar) -> ComplexArray:

@@ -7,7 +7,7 @@ import echosight
 from echosight import Chip, Gallery, InputError
 from echosight_runtime.recognition.head import Head, Views, squared_distances
 from echosight_simulation.survey import CLASSES, Planted
-from echosight_train.ftl.calibration import simulated_survey
+from echosight_train.ftl.simulated import simulated_survey
 
 
 @pytest.fixture(scope="module")
@@ -163,8 +163,8 @@ def test_leave_one_out_is_what_refitting_without_each_example_gives(rng):
 
 
 def test_the_report_names_the_classes_that_are_really_one(pipeline, fleet, rng):
-    images = [fleet.chip(name, rng) for name in ["lorry"] * 12 + ["dozer"] * 6]
-    report = pipeline.enroll(images, ["a", "b"] * 6 + ["c"] * 6, **UP).report
+    images = [fleet.chip(name, rng) for name in ["lorry"] * 30 + ["dozer"] * 6]
+    report = pipeline.enroll(images, ["a", "b"] * 15 + ["c"] * 6, **UP).report
     assert report.accuracy < 0.85
     assert {report.confusions[0].label, report.confusions[0].taken_for} == {"a", "b"}
 

@@ -4,17 +4,16 @@ from support import UP, coherence, defocused, points
 from echosight_runtime.focus.loop import Correction
 from echosight_runtime.focus.refocus import refocus_image
 from echosight_runtime.focus.stripmap import Blocks, correct_blocks
-from echosight_simulation.stripmap import local_loss, wandering_strip
+from echosight_simulation.stripmap import strehl_ratio, wandering_strip
 
 
 def test_local_estimates_beat_one_global_phase_on_a_wandering_track(pipeline, rng):
-    truth, blurred = wandering_strip((96, 640), rng)
+    truth, blurred = wandering_strip((96, 640), 0.025, rng)
     [focused] = pipeline.focus([blurred], **UP)
     one_phase = refocus_image(blurred, pipeline.chain.loop, local=False)
     assert focused.phase.shape[0] > 1
-    assert local_loss(focused.image, truth) < 0.6 * local_loss(
-        one_phase.image if one_phase else blurred, truth
-    )
+    global_ratio = strehl_ratio(one_phase.image if one_phase else blurred, truth)
+    assert strehl_ratio(focused.image, truth) > max(0.75, global_ratio + 0.15)
 
 
 def test_a_blur_that_grows_with_range_is_followed(pipeline, rng):

@@ -27,13 +27,13 @@ class MavlinkLink:
     def __init__(self, settings: Mavlink) -> None:
         self._settings = settings
         self.telemetry = Telemetry(settings.clock == "vehicle")
-        self._codec: Any = dialect.MAVLink(
+        self.codec: Any = dialect.MAVLink(
             None, settings.system, dialect.MAV_COMP_ID_ONBOARD_COMPUTER
         )
-        self._codec.robust_parsing = True
+        self.codec.robust_parsing = True
         if settings.signing_key:
-            self._codec.signing.secret_key = _read_key(Path(settings.signing_key))
-            self._codec.signing.sign_outgoing = True
+            self.codec.signing.secret_key = _read_key(Path(settings.signing_key))
+            self.codec.signing.sign_outgoing = True
         self._heard = self._reported = self._contact_due = -SILENCE_S
         self._state, self._sent, self._sync_ns = "", 0, 0
 
@@ -42,7 +42,7 @@ class MavlinkLink:
         while not service.stopping.is_set():
             try:
                 with closing(open_transport(self._settings.address)) as transport:
-                    self._codec.file = transport
+                    self.codec.file = transport
                     self._converse(transport, service)
             except OSError as error:
                 if str(error) != trouble:
@@ -53,12 +53,12 @@ class MavlinkLink:
     def receive(self, content: bytes) -> bool:
         """Take in any bytes at all. Returns whether the vehicle spoke in them."""
         spoke = False
-        for message in self._codec.parse_buffer(content) or ():
+        for message in self.codec.parse_buffer(content) or ():
             ours = (
                 message.get_type() != "BAD_DATA"
                 and message.get_srcSystem() == self._settings.system
             )
-            if ours and message.get_srcComponent() != self._codec.srcComponent:
+            if ours and message.get_srcComponent() != self.codec.srcComponent:
                 spoke = True
                 self._hear(message)
         return spoke
@@ -81,7 +81,7 @@ class MavlinkLink:
         elif kind != "TIMESYNC":
             self.telemetry.take(message)
         elif message.tc1 == 0:
-            self._codec.timesync_send(time.monotonic_ns(), message.ts1)
+            self.codec.timesync_send(time.monotonic_ns(), message.ts1)
         elif (
             message.ts1 == self._sync_ns
             and message.get_srcComponent() == dialect.MAV_COMP_ID_AUTOPILOT1
@@ -89,23 +89,21 @@ class MavlinkLink:
             self.telemetry.synchronised(message.ts1, message.tc1)
 
     def _report(self, service: Service) -> None:
-        health, signing = service.health(), self._codec.signing
+        health, signing = service.health(), self.codec.signing
         signing.timestamp = max(signing.timestamp, int((time.time() - SIGNING_EPOCH_S) * 1e5))
         state = dialect.MAV_STATE_CRITICAL if health.state == "full" else dialect.MAV_STATE_ACTIVE
-        self._codec.heartbeat_send(
+        self.codec.heartbeat_send(
             dialect.MAV_TYPE_ONBOARD_CONTROLLER, dialect.MAV_AUTOPILOT_INVALID, 0, 0, state
         )
         self._sync_ns = time.monotonic_ns()
-        self._codec.timesync_send(0, self._sync_ns)
+        self.codec.timesync_send(0, self._sync_ns)
         for name, value in ((b"ES_WAITING", health.waiting), (b"ES_RESULTS", health.results)):
-            self._codec.named_value_int_send(
-                int(1e3 * health.uptime_s) % 2**32, name, value % 2**31
-            )
+            self.codec.named_value_int_send(int(1e3 * health.uptime_s) % 2**32, name, value % 2**31)
         if health.state != self._state and time.monotonic() - self._heard < SILENCE_S:
             severity = (
                 dialect.MAV_SEVERITY_INFO if health.state == "ok" else dialect.MAV_SEVERITY_WARNING
             )
-            self._codec.statustext_send(severity, f"EchoSight: {health.state}".encode())
+            self.codec.statustext_send(severity, f"EchoSight: {health.state}".encode())
             self._state = health.state
         if self._sent != (service.store.note(BOOKMARK) or 0):
             with suppress(DiskFullError):
@@ -115,7 +113,7 @@ class MavlinkLink:
         while self._sent < service.store.sequence and self._contact_due <= now:
             for record in service.store.results(self._sent, 1):
                 if contact := Contact.of(record):
-                    self._codec.tunnel_send(
+                    self.codec.tunnel_send(
                         0, 0, CONTACT_PAYLOAD, SIZE, contact.pack().ljust(128, b"\0")
                     )
                     self._contact_due = (

@@ -13,7 +13,7 @@ from echosight_runtime.chip import Chip
 from echosight_runtime.readers.geotiff import geotiff_facts
 from echosight_runtime.readers.stored import Choice, Index, Stored, images
 
-LUMINANCE = np.array([0.299, 0.587, 0.114], np.float32)
+LUMINANCE = np.array([0.299, 0.587, 0.114])
 
 
 def read(path: Path, choice: Choice) -> list[Chip]:
@@ -82,12 +82,12 @@ def _with_meaning(stored: Stored, page: Any) -> Stored:
         raw = stored.read((*index[:2], slice(None)))
         values = raw[..., 0].astype(np.float32)
         if photometric == kinds.PALETTE:
-            values = LUMINANCE @ palette.astype(np.float32)
+            values = (LUMINANCE @ palette).astype(np.float32)
             values = values[raw[..., 0]]
         elif photometric == kinds.MINISWHITE:
             values = np.iinfo(raw.dtype).max - values
         elif photometric != kinds.MINISBLACK:
-            values = raw[..., :3].astype(np.float32) @ LUMINANCE
+            values = (raw[..., :3] @ LUMINANCE).astype(np.float32)
         if has_alpha:
             values[raw[..., -1] == 0] = np.nan
         if nodata:

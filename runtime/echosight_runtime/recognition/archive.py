@@ -6,7 +6,7 @@ head is fitted again, for several rounds. Chains that look like no enrolled clas
 """
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg, sparse, special
 
 from echosight_runtime.arrays import BoolArray, FloatArray, IntArray
 from echosight_runtime.recognition.confidence import Witness, probabilities
@@ -17,9 +17,12 @@ MOST_A_CLASS = 120
 AXES = 192
 NEIGHBOURS = 5
 WHITENING = 0.2
+CLOSE = 0.6
+CLOSE_WIDTH = 0.04
 POOLING = 0.97  # the share of a chip's opinion that it takes from its neighbours
 ROUNDS = 15
 GROWTH = 1.4
+PROPORTION = 0.3
 POOLING_STEPS = 30
 ONE_WAY_LINK = 0.03
 LEAST_KNOWN = 0.45
@@ -48,13 +51,15 @@ def label_archive(
         scores = [
             head.scores(squared_distances(part, head.views.features)) for part in _chunks(plain)
         ]
-        pooled = _pooled(graph, np.concatenate(scores))[:count]
+        pooled = _pooled(graph, np.concatenate(scores) / head.gains)[:count]
         guesses, ordered = pooled.argmax(axis=1), np.sort(np.c_[pooled, np.zeros(count)], axis=1)
         margins = np.where(eligible, ordered[:, -1] - ordered[:, -2], 0)
-        # The same quota for every class, or one with a lucky start would swallow its neighbours.
-        quota = int(2 * GROWTH ** (done + 1))
+        # Equal quotas would let a rare class annex a common one's unvisited aspects, and quotas
+        # in proportion would let a class with a lucky start swallow its neighbours.
+        claimed = np.bincount(guesses[margins > 0], minlength=classes) + 1
+        quotas = 2 * GROWTH ** (done + 1) * (claimed / claimed.mean()) ** PROPORTION
         chosen = np.concatenate(
-            [_surest(margins, guesses == n, quota, most) for n in range(classes)]
+            [_surest(margins, guesses == n, int(quota), most) for n, quota in enumerate(quotas)]
         )
         labels = guesses[chosen]
     return chosen, labels
@@ -83,17 +88,18 @@ def _coordinates(features: FloatArray) -> tuple[FloatArray, FloatArray]:
 
 
 def _neighbour_graph(points: FloatArray) -> sparse.csr_array:
-    """Each row averages a chip's nearest neighbours. Mutual ones count for much more."""
-    nearest = []
+    """Each row averages a chip and its nearest neighbours, if they are close and it is mutual."""
+    columns, similarities = [], []
     for start in range(0, len(points), 256):
         similarity = points[start : start + 256] @ points.T
-        nearest.append(
-            np.argpartition(similarity, -NEIGHBOURS - 1, axis=1)[:, -NEIGHBOURS - 1 :].copy()
-        )
-    columns = np.concatenate(nearest).ravel()
+        nearest = np.argpartition(similarity, -NEIGHBOURS - 1, axis=1)[:, -NEIGHBOURS - 1 :]
+        columns.append(nearest.ravel())
+        similarities.append(np.take_along_axis(similarity, nearest, 1).ravel())
+    # In a sparse archive even the nearest chip is as likely to be of another class.
+    closeness = special.expit((np.concatenate(similarities) - CLOSE) / CLOSE_WIDTH)
     rows = np.repeat(np.arange(len(points)), NEIGHBOURS + 1)
-    links = sparse.csr_array((np.ones(len(rows), np.float32), (rows, columns)), (len(points),) * 2)
-    links = links.multiply(links.T) + ONE_WAY_LINK * links
+    links = sparse.csr_array((closeness, (rows, np.concatenate(columns))), (len(points),) * 2)
+    links = links.multiply(links.T > 0) + ONE_WAY_LINK * links
     return sparse.csr_array(links.multiply(1 / links.sum(axis=1)[:, None]))
 
 

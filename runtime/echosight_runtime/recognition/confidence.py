@@ -38,7 +38,7 @@ class Witness:
             float(self.room[best]),
             float(head.sizes[best]),
         )
-        return best, _clues(distances, head.views.classes, scores, best, facts)
+        return best, _clues(distances, head.views.classes, scores / head.gains, best, facts)
 
 
 def probabilities(clues: FloatArray, calibration: Sequence[float] | FloatArray) -> FloatArray:

@@ -10,7 +10,7 @@ from echosight_runtime.compiled import kernel
 
 SHARPNESS = 1.2
 RIDGE = 0.03
-SIZE_CORRECTION = 0.15  # a class with many examples is nearer to everything
+SIZE_CORRECTION = 0.45  # a class with many examples is nearer to everything
 
 
 @dataclass(frozen=True)
@@ -56,12 +56,14 @@ class Head:
     def __init__(self, views: Views, between: FloatArray | None = None) -> None:
         self.views = views
         between = squared_distances(views.features, views.features) if between is None else between
-        others = views.owners[:, None] != views.owners
-        # Shrunk toward a usual figure, which is all that a lone example has to go on.
-        self.scale = float((between.sum(where=others) + 8 * 0.9) / (others.sum() + 8))
         self.sizes = views.class_sizes()
-        gains = (self.sizes / np.exp(np.log(self.sizes).mean())) ** -SIZE_CORRECTION
-        self._targets = np.diag(gains)[views.classes]
+        share = (1 / self.sizes[views.classes]).astype(np.float32)
+        pairs = np.outer(share, share) * (views.owners[:, None] != views.owners)
+        # Every class counts alike, and a lone example has only the usual figure to go on.
+        prior = 8 * float(share.mean()) ** 2
+        self.scale = float((np.vdot(between, pairs) + prior * 0.9) / (pairs.sum() + prior))
+        self.gains = (self.sizes / np.exp(np.log(self.sizes).mean())) ** -SIZE_CORRECTION
+        self._targets = np.diag(self.gains)[views.classes]
         self._factor = linalg.cho_factor(self.similarity(between) + RIDGE * np.eye(len(between)))
         self.weights = linalg.cho_solve(self._factor, self._targets).astype(np.float32)
 

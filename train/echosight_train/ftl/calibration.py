@@ -1,7 +1,6 @@
 """Fitting confidence on simulated surveys of objects that training never saw."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -9,12 +8,14 @@ from torch.nn import functional
 
 from echosight_runtime.arrays import BoolArray, FloatArray, Rng
 from echosight_runtime.recognition.confidence import CLUES, Witness
-from echosight_runtime.recognition.examples import Example, ground_windows
+from echosight_runtime.recognition.examples import ground_windows
 from echosight_runtime.recognition.framing import choose_framing
 from echosight_runtime.recognition.head import Views, squared_distances
-from echosight_train.ftl import simulated
+from echosight_train.ftl.simulated import SURVEY_CLASSES as CLASSES
+from echosight_train.ftl.simulated import SURVEY_VIEWS as VIEWS
+from echosight_train.ftl.simulated import simulated_survey
 
-CLASSES, VIEWS, MOST_SHOTS = 10, 22, 16
+MOST_SHOTS = 16
 EPISODES_A_SURVEY = 40
 SHARES = {"known": 0.55, "stranger": 0.33, "ground": 0.12}  # what a vehicle is assumed to meet
 
@@ -45,14 +46,6 @@ def fit_calibration(embed: Embed, side: int, windows: int, seed: int) -> list[fl
 
     optimiser.step(loss)
     return weights.detach().flatten().tolist()
-
-
-def simulated_survey(number: int, rng: Rng, views: int = VIEWS) -> list[Example]:
-    """Views of new objects by one sensor: radar if `number` is even, and otherwise sonar."""
-    make = simulated.vehicles if number % 2 == 0 else simulated.seabed_objects
-    engine = replace(make(CLASSES, 10_000 + number), one_survey=True)
-    labels = np.repeat(range(CLASSES), views).tolist()
-    return [Example("", str(label), engine.view(label, rng)[0]) for label in labels]
 
 
 def _episodes(

@@ -1,12 +1,13 @@
 """Data engines that draw a fresh view of a simulated object on every call."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import ndimage
 
 from echosight_runtime.arrays import FloatArray, Rng
+from echosight_runtime.recognition.examples import Example
 from echosight_runtime.recognition.window import Framing, clutter_level
 from echosight_simulation import ground
 from echosight_simulation.imaging import Placement, Sensor, render
@@ -19,6 +20,7 @@ View = tuple[FloatArray, Framing]
 
 CANVAS = (96, 72)
 FIELD_PX = (80.0, 64.0)
+SURVEY_CLASSES, SURVEY_VIEWS = 10, 22
 
 
 @dataclass
@@ -50,6 +52,14 @@ def seabed_objects(classes: int, seed: int) -> SimulatedEngine:
 
 def ships(classes: int, seed: int) -> SimulatedEngine:
     return SimulatedEngine(classes, seed, random_ship, _view_ship)
+
+
+def simulated_survey(number: int, rng: Rng, views: int = SURVEY_VIEWS) -> list[Example]:
+    """Views of new objects by one sensor: radar if `number` is even, and otherwise sonar."""
+    make = vehicles if number % 2 == 0 else seabed_objects
+    engine = replace(make(SURVEY_CLASSES, 10_000 + number), one_survey=True)
+    labels = np.repeat(range(SURVEY_CLASSES), views).tolist()
+    return [Example("", str(label), engine.view(label, rng)[0]) for label in labels]
 
 
 def _view_vehicle(target: Target, survey: Rng, rng: Rng) -> View:

@@ -1,0 +1,91 @@
+"""The daemon's start, throughput and latency, with every commit synced."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+import echosight
+from benchmarks.meters import Row, seconds
+from echosight_firmware_bridge.hil.daemon_process import DaemonProcess
+from echosight_simulation.survey import CLASSES, Fleet
+
+CHIPS = 3000
+
+
+class Rig:
+    """A daemon with a gallery, and an endless supply of blurred 128 px chips."""
+
+    def __init__(self, folder: Path, threads: int) -> None:
+        rng, fleet = np.random.default_rng(7), Fleet()
+        self.images = [fleet.chip(name, rng, rng.uniform(0, 2.5)) for name in [*CLASSES] * 20]
+        with echosight.Pipeline(threads=threads) as pipeline:
+            gallery = pipeline.enroll(*fleet.examples(10, rng), range_direction="up")
+            batch = self.images * 10
+            self.local_rate = len(batch) / min(
+                seconds(pipeline.process, batch, gallery) for _ in range(3)
+            )
+        gallery.save(folder / "g")
+        self.daemon = DaemonProcess(
+            folder, [f"gallery={folder / 'g'}", f"threads={threads}", "quota_mb=256"]
+        )
+        self.ready_s = seconds(self.daemon.wait_until_ready)
+        self.client = echosight.Client(self.daemon.endpoint.address, timeout_s=60)
+
+    def chips(self, start: int, stop: int) -> Iterator[echosight.Chip]:
+        return (
+            echosight.Chip(self.images[n % len(self.images)], id=str(n)) for n in range(start, stop)
+        )
+
+    def deliver(self, start: int, stop: int) -> None:
+        """Send chips as fast as they are taken, and wait for the last result."""
+        for _ in self.client.send(self.chips(start, stop)):
+            pass
+        while self.client.status().waiting:
+            time.sleep(0.02)
+
+
+@contextmanager
+def rigged(threads: int) -> Iterator[Rig]:
+    # Beside the project, because /tmp may be memory, where a sync costs nothing.
+    with TemporaryDirectory(dir=".", prefix=".bench") as folder:
+        rig = Rig(Path(folder), threads)
+        with rig.daemon, rig.client:
+            yield rig
+
+
+def round_trips_ms(rig: Rig, start: int, rate_hz: float) -> np.ndarray:
+    """From sending each chip to hearing its result."""
+    sent, heard = [], []
+    with rig.client.subscriber(b"result") as feed:
+        time.sleep(0.3)
+        chips, began = rig.chips(start, start + CHIPS), time.perf_counter()
+        while len(heard) < CHIPS:
+            due_s = began + len(sent) / rate_hz - time.perf_counter()
+            for chip in islice(chips, int(due_s <= 0)):
+                sent.append(time.perf_counter())
+                rig.client.socket.send(rig.client.encode(chip)[1])
+                list(rig.client.replies(0))
+            if feed.poll(max(1, 1e3 * due_s)):
+                feed.recv_multipart()
+                heard.append(time.perf_counter())
+    return 1e3 * np.subtract(heard, sent)
+
+
+def measure(data: Path | None) -> Iterator[Row]:
+    for threads in (1, 2):
+        with rigged(threads) as rig:
+            rate = CHIPS / seconds(rig.deliver, 0, CHIPS)
+            p50, p99 = np.percentile(round_trips_ms(rig, CHIPS, rate / 2), [50, 99]).tolist()
+            yield {
+                "threads": threads,
+                "ready_s": rig.ready_s,
+                "chips_a_second": rate,
+                "share_of_in_process": rate / rig.local_rate,
+                "p50_ms_at_half_load": p50,
+                "p99_ms_at_half_load": p99,
+            }
