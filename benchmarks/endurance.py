@@ -32,21 +32,22 @@ def soak() -> Row:
 
 def kills() -> Row:
     """Each kill falls at a random moment while chips are being stored and processed."""
-    rng, acknowledged, killed = np.random.default_rng(7), set(), 0
+    rng, acknowledged, delays = np.random.default_rng(7), set(), []
     with rigged(threads=1) as rig:
         countdown = 5
-        for ack in rig.client.send(takewhile(lambda _: killed < KILLS, rig.chips(0, 10**9))):
+        for ack in rig.client.send(takewhile(lambda _: len(delays) < KILLS, rig.chips(0, 10**9))):
             acknowledged.add(ack.id)
-            if (countdown := countdown - 1) == 0 and killed < KILLS:
-                time.sleep(rng.uniform(0, 0.06))
+            if (countdown := countdown - 1) == 0 and len(delays) < KILLS:
+                delays.append(rng.uniform(0, 0.06))
+                time.sleep(delays[-1])
                 rig.daemon.kill()
                 rig.daemon.start()
-                killed, countdown = killed + 1, rng.integers(34, 50)
+                countdown = rng.integers(34, 50)
         rig.deliver(0, 0)
         records = list(rig.client.results())
     stored = Counter(record.id for record in records)
     return {
-        "kills": killed,
+        "kills": len(delays),
         "acknowledged": len(acknowledged),
         "lost": len(acknowledged - set(stored)),
         "doubled": sum(count > 1 for count in stored.values()),

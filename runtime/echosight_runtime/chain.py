@@ -132,7 +132,7 @@ class Chain:
         return [
             recogniser.failure(each)
             if isinstance(each, str)
-            else recogniser.name(next(features), each.objection)
+            else recogniser.name(next(features), each)
             for each in sightings
         ]
 

@@ -64,10 +64,22 @@ def clean_pixels(chip: Chip, direction: Direction) -> Pixels:
         upright(image, direction).shape, np.complex64 if chip.is_complex else np.float32
     )
     if gain > 1e-30:
-        np.multiply(upright(image, direction), 1 / gain, out=values, casting="same_kind")
+        copy_scaled(upright(image, direction), 1 / gain, values)
     else:
         values[...] = upright(image, direction).astype(np.result_type(image, float)) / (gain or 1)
     return Pixels(values, direction, gain, missing, misstated)
+
+
+def copy_scaled(source: Array, gain: float, target: Array) -> None:
+    """A large array is transposed in strips, which stay in the cache."""
+    transposed = (
+        abs(source.strides[1]) > source.itemsize or abs(target.strides[1]) > target.itemsize
+    )
+    step = 16 if transposed and source.size > 2**15 else source.shape[1]
+    wider = np.result_type(source, target)
+    for left in range(0, source.shape[1], step):
+        strip = np.s_[:, left : left + step]
+        np.multiply(source[strip], gain, out=target[strip], dtype=wider, casting="same_kind")
 
 
 def to_amplitude(

@@ -22,7 +22,7 @@ from support import (
 
 import echosight
 
-NAMES = {"carrier": "=cmd|' /C calc'!A0", "lorry": "camión grande"}
+NAMES = {"carrier": "=1+cmd|' calc'!A0", "lorry": "camión grande"}
 
 
 def test_enrol_and_run_with_bad_files_among_the_good(tmp_path, fleet, rng):

@@ -156,14 +156,15 @@ def test_every_call_exists_in_nvidias_bindings_with_that_many_arguments(install,
     gpu = install(FakeGpu())
     with echosight.Pipeline() as opened:
         known_answers(opened.chain, every_batch=False)
-    for library in ("nvinfer", "nvonnxparser", "nvinfer_plugin"):  # empty, but enough to import
-        subprocess.run(
-            ["cc", "-shared", "-x", "c", os.devnull, "-o", tmp_path / f"lib{library}.so.{major}"],
-            check=True,
-        )
+    # Libraries that do nothing are enough to import the bindings and read their signatures.
+    wanted = subprocess.check_output(["nm", "-Du", bindings / "tensorrt_bindings/tensorrt.so"], text=True)
+    stubs = "".join(f"int {name}(void) {{ return 0; }}" for name in re.findall(r" ((?:get|create|init)[A-Z]\w+)\n", wanted))
+    for library in ("nvinfer", "nvonnxparser", "nvinfer_plugin"):
+        target = tmp_path / f"lib{library}.so.{major}"
+        subprocess.run(["cc", "-shared", "-x", "c", "-", "-o", target], input=stubs, text=True, check=True)
     calls = sorted(gpu.calls)
     described = subprocess.run(
-        [sys.executable, "-c", f"import os, sys; sys.setdlopenflags(os.RTLD_LAZY)\n{DESCRIBE}"],
+        [sys.executable, "-c", DESCRIBE],
         input=json.dumps(calls),
         env=os.environ | {"PYTHONPATH": str(bindings), "LD_LIBRARY_PATH": str(tmp_path)},
         capture_output=True,

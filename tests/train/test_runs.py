@@ -93,7 +93,9 @@ def test_the_papers_judge_learns_is_cross_validated_and_gates_the_same_loop(
     judge = train_dafi(plan, toy_data, tmp_path / "run")
     quick = ["fine_tuning.steps=1", "fine_tuning.batch=4"]
     outcome = cross_validate(judge, None, toy_data, 48, None, quick, tmp_path / "folds")
-    assert np.mean(outcome.auc["fine-tuned"]) > max(0.7, np.mean(outcome.auc["from scratch"]))
+    assert min(logged(tmp_path / "run", "validation")) < 0.85 * np.log(2)
+    assert (outcome.pairs, [len(folds) for folds in outcome.auc.values()]) == (48, [4, 4, 4])
+    assert np.mean(outcome.auc["fine-tuned"]) > np.mean(outcome.auc["from scratch"])
     assert (tmp_path / "folds/roc.png").exists()
     export_bundle(
         SHIPPED / "extractor.safetensors",

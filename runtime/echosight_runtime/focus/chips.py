@@ -19,7 +19,7 @@ from echosight_runtime.focus.judge import Judge
 from echosight_runtime.focus.loop import Loop
 from echosight_runtime.focus.refocus import leans_left, refocus_image
 from echosight_runtime.geometry import Direction
-from echosight_runtime.pixels import Pixels, clean_pixels, data_bounds, upright
+from echosight_runtime.pixels import Pixels, clean_pixels, copy_scaled, data_bounds, upright
 from echosight_runtime.results import Focused
 
 BOTH_AXES: tuple[Direction, ...] = ("up", "right")
@@ -58,7 +58,7 @@ def _focus_along(chip: Chip, direction: Direction, loop: Loop) -> tuple[float, F
         return 0.0, same, pixels
     pixels.values[bounds] = better.image
     image = np.empty(chip.image.shape, chip.image.dtype.newbyteorder("="))
-    np.multiply(pixels.values, pixels.gain, out=upright(image, direction), dtype=image.dtype)
+    copy_scaled(pixels.values, pixels.gain, upright(image, direction))
     if pixels.missing is not None:
         image[pixels.missing] = np.ma.filled(chip.image, np.nan)[pixels.missing]
     won = better.correction

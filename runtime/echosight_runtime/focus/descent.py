@@ -91,7 +91,7 @@ def _bfgs(
         for term in range(terms):
             step[term] = -_dot(inverse[term], slope)
         length = np.sqrt(_dot(step, step))
-        if length < 0.01 and _dot(step, slope) > -0.5:
+        if length < 0.025 and _dot(step, slope) > -2:
             break
         for term in range(terms):
             step[term] *= min(1.0, reach / length)

@@ -16,7 +16,7 @@ SHADOWS = PixelModel(0.0, 1.0, 0.7, 0.05, 3)
 
 # Descent finds its way from about a radian off, so these quadratic starts leave no gap.
 QUADRATIC_STARTS_RAD = (0, -0.9, 0.9, -1.8, 1.8, -2.8, 2.8, -4.2, 4.2, -6.2, 6.2)
-SEARCH_TILES = 3
+SEARCH_TILES = 2
 STEPS = 12
 
 

@@ -51,6 +51,9 @@ class Loop:
             if accepted:
                 phases[1:] += accepted.phase
             incumbent = -1 if accepted else 0
+            # A step of r radians cannot gain more than r squared, so a sharp chip needs no judge.
+            if (np.square(phases[1:] - phases[incumbent]) @ aperture.weight).max() < gate.gain:
+                break
             verdicts = self.judge(corrected_versions(aperture, phases, self.judge.window_px))
             passes = verdicts.probability[incumbent] > gate.probability
             passes &= verdicts.gain[incumbent] > gate.gain

@@ -12,6 +12,7 @@ from echosight_runtime.focus.carrier import Carrier, measure_carrier
 from echosight_runtime.focus.loop import Correction, Gate, Loop
 from echosight_runtime.focus.stripmap import correct_blocks, estimate_blocks
 
+CACHED_PIXELS = 2**15
 LEAST_ENERGY_KEPT = 0.7  # a correction that throws more out of the chip has found nothing in it
 
 
@@ -28,25 +29,26 @@ class Refocused:
 def refocus_image(image: ComplexArray, loop: Loop, local: bool = True) -> Refocused | None:
     """Return None if no correction is accepted. `image` is contiguous complex64."""
     # An image and its mirror are worked on the same way round, so they get the same answer.
-    mirrored = leans_left(image)
-    if mirrored:
+    energy, moment = _moments(image)
+    if mirrored := moment < 0:
         image = np.ascontiguousarray(image[:, ::-1])
     carrier = measure_carrier(image)
     phasors = carrier.phasors(image.shape[1])
     aperture = measure_aperture(image, phasors, choose_tiles(image))
     overall = loop(aperture, Gate())
-    centred: ComplexArray = image * phasors
     if overall:
-        corrected = remove_phase(centred, overall.phase, _reach_px(aperture, overall.phase))
-        if _energy(corrected) < LEAST_ENERGY_KEPT * _energy(centred):
+        corrected = _without_phase(
+            image, phasors, overall.phase, _reach_px(aperture, overall.phase)
+        )
+        if _moments(corrected)[0] < LEAST_ENERGY_KEPT * energy:
             overall = None
         else:
-            centred = corrected
-    blocks = estimate_blocks(centred, loop) if local else None
+            image = corrected
+    blocks = estimate_blocks(image, phasors, loop) if local else None
     phase = overall.phase if overall else np.zeros(aperture.bins, np.float32)
     phases: FloatArray
     if blocks:
-        centred, residuals = correct_blocks(centred, blocks), blocks.phases()
+        image, residuals = correct_blocks(image * phasors, blocks) * phasors.conj(), blocks.phases()
         bins = residuals.shape[2]
         phases, weight = residuals + spread_phase(phase, bins), spread_phase(aperture.weight, bins)
         overall = overall or max(blocks.corrections.values(), key=lambda each: each.gain)
@@ -54,18 +56,31 @@ def refocus_image(image: ComplexArray, loop: Loop, local: bool = True) -> Refocu
         phases, weight, bins = phase[None, None], aperture.weight, image.shape[1]
     else:
         return None
-    centred *= phasors.conj()
     rms_rad = float(np.sqrt(np.mean(phases**2 @ weight) / weight.sum()))
     phases = _by_frequency(phases, carrier, bins, mirrored)
-    return Refocused(centred[:, ::-1] if mirrored else centred, phases, rms_rad, overall)
+    return Refocused(image[:, ::-1] if mirrored else image, phases, rms_rad, overall)
 
 
-def remove_phase(centred: ComplexArray, phase: FloatArray, reach_px: int) -> ComplexArray:
-    """Take out a phase, padded by `reach_px` so that nothing wraps round to the far edge."""
-    bins = fft.next_fast_len(centred.shape[1] + reach_px, real=True)
-    spectrum = fft.fft(centred, bins)
-    spectrum *= np.exp(-1j * spread_phase(phase, bins)).astype(np.complex64)
-    return np.ascontiguousarray(fft.ifft(spectrum, overwrite_x=True)[:, : centred.shape[1]])
+def _without_phase(
+    image: ComplexArray, phasors: ComplexArray, phase: FloatArray, reach_px: int
+) -> ComplexArray:
+    """Padded by `reach_px`, so that nothing wraps round to the far edge."""
+    width = image.shape[1]
+    bins = fft.next_fast_len(width + reach_px, real=True)
+    turns = np.exp(-1j * spread_phase(phase, bins)).astype(np.complex64)
+    result, step = np.empty_like(image), max(1, CACHED_PIXELS // bins)
+    for top in range(0, len(image), step):
+        lines = image[top : top + step]
+        padded = np.zeros((len(lines), bins), np.complex64)
+        np.multiply(lines, phasors, out=padded[:, :width])
+        spectrum = fft.fft(padded, overwrite_x=True)
+        spectrum *= turns
+        np.multiply(
+            fft.ifft(spectrum, overwrite_x=True)[:, :width],
+            phasors.conj(),
+            out=result[top : top + step],
+        )
+    return result
 
 
 def _reach_px(aperture: Aperture, phase: FloatArray) -> int:
@@ -84,10 +99,6 @@ def _by_frequency(phases: FloatArray, carrier: Carrier, bins: int, mirrored: boo
     lower, upper = (phases.take(below.astype(int) + step, 2, mode="wrap") for step in (0, 1))
     phases = (lower + (place - below) * (upper - lower)).astype(np.float32)
     return phases[::-1] if mirrored else phases
-
-
-def _energy(image: ComplexArray) -> float:
-    return _moments(image)[0]
 
 
 def leans_left(image: ComplexArray) -> bool:

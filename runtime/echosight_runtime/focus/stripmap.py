@@ -44,27 +44,38 @@ class Blocks:
         return phases
 
 
-def estimate_blocks(centred: ComplexArray, loop: Loop) -> Blocks | None:
-    """Run the loop on each block whose best tile still looks blurred. None if none gains."""
-    height, width = centred.shape
+def estimate_blocks(image: ComplexArray, phasors: ComplexArray, loop: Loop) -> Blocks | None:
+    """Run the loop on each block that still looks blurred. None if none gains."""
+    height, width = image.shape
     if max(height, width) < SMALLEST_SIDE_PX or width < BLOCK_PX:
         return None
     rows, columns = starts(height, BLOCK_PX, BLOCK_PX), starts(width, BLOCK_PX, BLOCK_PX // 2)
-    bands = np.minimum(rows[:, None] + np.arange(0, BLOCK_PX, LANES), max(height - LANES, 0))
-    contrast = tile_contrast(centred, bands.ravel(), columns, BLOCK_PX)
-    best = contrast.reshape(len(rows), -1, len(columns)).argmax(axis=1)
-    corners = np.empty((len(rows), len(columns), 2), np.int64)
-    corners[..., 0], corners[..., 1] = np.take_along_axis(bands, best, 1), columns
-    flat = np.ones(width, np.complex64)
-    probes = measure_aperture(centred, flat, Tiling(corners.reshape(-1, 2), BLOCK_PX))
-    suspicion = _suspicion(probes.spectra, probes.basis, probes.twiddles)
     corrections = {}
-    for probe in np.flatnonzero(suspicion > SUSPICIOUS_NATS):
-        down, along = divmod(int(probe), len(columns))
-        block = centred[rows[down] :, columns[along] :][:BLOCK_PX, :BLOCK_PX].copy()
-        if correction := loop(measure_aperture(block, flat, choose_tiles(block)), LOCAL_GATE):
+    for down, along in sorted(_suspects(image, phasors, rows, columns)):
+        block = image[rows[down] :, columns[along] :][:BLOCK_PX, :BLOCK_PX].copy()
+        aperture = measure_aperture(block, phasors[columns[along] :], choose_tiles(block))
+        if correction := loop(aperture, LOCAL_GATE):
             corrections[along, down] = correction
     return Blocks(rows, columns, corrections) if corrections else None
+
+
+def _suspects(
+    image: ComplexArray, phasors: ComplexArray, rows: IntArray, columns: IntArray
+) -> set[tuple[int, int]]:
+    """Probe the best tile of every other block, which covers the image, and add the neighbours."""
+    probed = np.array([*range(0, len(columns) - 1, 2), len(columns) - 1])
+    bands = np.minimum(rows[:, None] + np.arange(0, BLOCK_PX, LANES), max(len(image) - LANES, 0))
+    contrast = tile_contrast(image, bands.ravel(), columns[probed], BLOCK_PX)
+    best = contrast.reshape(len(rows), -1, len(probed)).argmax(axis=1)
+    corners = np.empty((len(rows), len(probed), 2), np.int64)
+    corners[..., 0], corners[..., 1] = np.take_along_axis(bands, best, 1), columns[probed]
+    probes = measure_aperture(image, phasors, Tiling(corners.reshape(-1, 2), BLOCK_PX))
+    suspicion = _suspicion(probes.spectra, probes.basis, probes.twiddles).reshape(best.shape)
+    return {
+        (down, along)
+        for down, probe in np.argwhere(suspicion > SUSPICIOUS_NATS).tolist()
+        for along in range(max(probed[probe] - 1, 0), min(probed[probe] + 2, len(columns)))
+    }
 
 
 def correct_blocks(centred: ComplexArray, blocks: Blocks) -> ComplexArray:

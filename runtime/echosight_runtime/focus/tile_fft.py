@@ -11,7 +11,7 @@ import numpy as np
 
 from echosight_runtime.arrays import ComplexArray, FloatArray
 from echosight_runtime.compiled import inner
-from echosight_runtime.focus.vector import LANES, load, spread, store
+from echosight_runtime.focus.vector import LANES, load, store
 
 Tile: TypeAlias = FloatArray
 ROW = 2 * LANES
@@ -29,10 +29,15 @@ def read(tile: Tile, row: int) -> tuple[Any, Any]:
 
 
 @inner
+def _put(tile: Tile, row: int, re: Any, im: Any) -> None:
+    store(tile, row * ROW, re)
+    store(tile, row * ROW + LANES, im)
+
+
+@inner
 def write(tile: Tile, row: int, re: Any, im: Any, turn: Any) -> None:
     """Store (re + i im) * turn."""
-    store(tile, row * ROW, re * turn.real - im * turn.imag)
-    store(tile, row * ROW + LANES, re * turn.imag + im * turn.real)
+    _put(tile, row, re * turn.real - im * turn.imag, re * turn.imag + im * turn.real)
 
 
 @inner
@@ -47,8 +52,12 @@ def transform(tile: Tile, spare: Tile, twiddles: ComplexArray, sign: float) -> t
         groups //= radix
         if radix == 4:
             _radix_four(tile, spare, twiddles, groups, stride, sign)
+        elif radix == 2:
+            _radix_two(tile, spare, twiddles, groups, stride, sign)
+        elif radix == 3:
+            _last_three(tile, spare, stride, sign)
         else:
-            _any_radix(tile, spare, twiddles, groups, stride, sign, radix)
+            _last_odd(tile, spare, twiddles, stride, sign, radix)
         tile, spare, stride = spare, tile, stride * radix
     return tile, spare
 
@@ -72,38 +81,53 @@ def _radix_four(
             row, out = group * stride + offset, 4 * group * stride + offset
             (ar, ai), (br, bi) = read(source, row), read(source, row + second)
             (cr, ci), (dr, di) = read(source, row + 2 * leap), read(source, row + fourth)
-            store(target, out * ROW, (ar + cr) + (br + dr))
-            store(target, out * ROW + LANES, (ai + ci) + (bi + di))
+            _put(target, out, (ar + cr) + (br + dr), (ai + ci) + (bi + di))
             write(target, out + stride, (ar - cr) + (bi - di), (ai - ci) - (br - dr), once)
             write(target, out + 2 * stride, (ar + cr) - (br + dr), (ai + ci) - (bi + di), twice)
             write(target, out + 3 * stride, (ar - cr) - (bi - di), (ai - ci) + (br - dr), thrice)
 
 
 @inner
-def _any_radix(
-    source: Tile,
-    target: Tile,
-    twiddles: ComplexArray,
-    groups: int,
-    stride: int,
-    sign: float,
-    radix: int,
+def _radix_two(
+    source: Tile, target: Tile, twiddles: ComplexArray, groups: int, stride: int, sign: float
 ) -> None:
-    leap = groups * stride
     for group in range(groups):
-        for output in range(radix):
-            turn = _root(twiddles, group * output * stride, sign)
-            for offset in range(stride):
-                re, im, power = spread(0), spread(0), 0
-                for term in range(radix):
-                    xr, xi = read(source, group * stride + offset + term * leap)
-                    root = _root(twiddles, power * leap, sign)
-                    re, im = (
-                        re + xr * root.real - xi * root.imag,
-                        im + xr * root.imag + xi * root.real,
-                    )
-                    power += output - radix * (power + output >= radix)
-                write(target, (radix * group + output) * stride + offset, re, im, turn)
+        turn = _root(twiddles, group * stride, sign)
+        for row in range(group * stride, (group + 1) * stride):
+            (ar, ai), (br, bi) = read(source, row), read(source, row + groups * stride)
+            _put(target, row + group * stride, ar + br, ai + bi)
+            write(target, row + (group + 1) * stride, ar - br, ai - bi, turn)
+
+
+@inner
+def _last_three(source: Tile, target: Tile, stride: int, sign: float) -> None:
+    """An odd factor is left to the last stage, which needs no twiddles."""
+    height = np.float32(sign * np.sqrt(0.75))
+    for row in range(stride):
+        ar, ai = read(source, row)
+        (br, bi), (cr, ci) = read(source, row + stride), read(source, row + 2 * stride)
+        middle_re, middle_im = ar - (br + cr) * 0.5, ai - (bi + ci) * 0.5
+        side_re, side_im = (bi - ci) * height, (cr - br) * height
+        _put(target, row, ar + br + cr, ai + bi + ci)
+        _put(target, row + stride, middle_re + side_re, middle_im + side_im)
+        _put(target, row + 2 * stride, middle_re - side_re, middle_im - side_im)
+
+
+@inner
+def _last_odd(
+    source: Tile, target: Tile, twiddles: ComplexArray, stride: int, sign: float, radix: int
+) -> None:
+    for output in range(radix):
+        for row in range(stride):
+            (re, im), power = read(source, row), output
+            for term in range(1, radix):
+                (xr, xi), root = (
+                    read(source, row + term * stride),
+                    _root(twiddles, power * stride, sign),
+                )
+                re, im = re + xr * root.real - xi * root.imag, im + xr * root.imag + xi * root.real
+                power += output - radix * (power + output >= radix)
+            _put(target, row + output * stride, re, im)
 
 
 @inner

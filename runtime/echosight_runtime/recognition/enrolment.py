@@ -12,7 +12,6 @@ from echosight_runtime.arrays import FloatArray
 from echosight_runtime.chip import Chip, Sensor
 from echosight_runtime.errors import InputError
 from echosight_runtime.pixels import clean_pixels
-from echosight_runtime.recognition.archive import label_archive
 from echosight_runtime.recognition.examples import Example, at_spacing, compact
 from echosight_runtime.recognition.framing import choose_framing
 from echosight_runtime.recognition.gallery import Confusion, EnrolmentReport, Gallery
@@ -59,7 +58,11 @@ def enrol(
     names = sorted({example.label for example in examples})
     earlier = [each for each in base.learned if each.label not in remove] if base else []
     pool, pool_features = _embed_archive(earlier, archive, sensor, framing, extractor)
-    chosen, classes = label_archive(views, ground, pool_features, extractor.calibration)
+    chosen = classes = np.empty(0, int)
+    if pool:
+        from echosight_runtime.recognition.archive import label_archive  # scipy.sparse loads slowly
+
+        chosen, classes = label_archive(views, ground, pool_features, extractor.calibration)
     learned = tuple(replace(pool[i], label=names[c]) for i, c in zip(chosen, classes, strict=True))
     cache = {extractor.id: np.concatenate([features, pool_features[chosen]])}
     return Gallery(examples, sensor, framing, _report(views, names), learned, cache)
@@ -128,13 +131,9 @@ def _embed_archive(
         )
     batches = [pool[start : start + 256] for start in range(0, len(pool), 256)] or [[]]
     windows = (
-        np.reshape(
-            [each.window(framing, extractor.side) for each in batch],
-            (-1, extractor.side, extractor.side),
-        )
-        for batch in batches
+        np.array([each.window(framing, extractor.side) for each in batch]) for batch in batches
     )
-    return pool, np.concatenate([extractor.embed(batch) for batch in windows])
+    return pool, np.concatenate([extractor.describe(batch, framing) for batch in windows])
 
 
 def _report(views: Views, names: list[str]) -> EnrolmentReport:

@@ -15,6 +15,8 @@ from echosight_runtime.recognition.window import Framing, cut_window, find_regio
 KEPT_SIDE_PX = 256
 WIDEST_SPACING_RATIO = 16
 GROUND_WINDOWS = 20
+LAYOUT_CELLS = 16
+LAYOUT_SHARE = 0.23
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +61,18 @@ def compact(amplitude: FloatArray, framing: Framing, margin: float) -> Array:
             Image.fromarray(amplitude).resize((size[0], size[1]), Image.Resampling.BOX)
         )
     return (amplitude / (amplitude.max() or 1)).astype(np.float16)
+
+
+def with_layout(features: FloatArray, windows: FloatArray, framing: Framing) -> FloatArray:
+    """A tight box lines its object up, so where it is bright is evidence too. Keeps unit length."""
+    if framing.field_px is not None:
+        return features
+    count, cell = len(windows), windows.shape[-1] // LAYOUT_CELLS
+    layout = windows.reshape(count, LAYOUT_CELLS, cell, LAYOUT_CELLS, cell).sum(axis=(2, 4))
+    layout = layout.reshape(count, LAYOUT_CELLS**2)
+    layout = layout - layout.mean(axis=1, keepdims=True)
+    layout /= np.linalg.norm(layout, axis=1, keepdims=True) + np.float32(1e-6)
+    return np.hstack([features * (1 - LAYOUT_SHARE) ** 0.5, layout * LAYOUT_SHARE**0.5])
 
 
 def ground_windows(examples: Sequence[Example], framing: Framing, side: int) -> FloatArray:

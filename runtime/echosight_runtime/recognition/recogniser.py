@@ -10,7 +10,13 @@ from echosight_runtime.arrays import FloatArray, IntArray
 from echosight_runtime.chip import Chip
 from echosight_runtime.pixels import Pixels
 from echosight_runtime.recognition.confidence import Witness, probabilities
-from echosight_runtime.recognition.examples import Example, at_spacing, ground_windows, roughness
+from echosight_runtime.recognition.examples import (
+    Example,
+    at_spacing,
+    ground_windows,
+    roughness,
+    with_layout,
+)
 from echosight_runtime.recognition.gallery import Gallery
 from echosight_runtime.recognition.head import Views, squared_distances_from
 from echosight_runtime.recognition.window import Framing, cut_window, find_region
@@ -28,6 +34,10 @@ class Extractor:
     """From (windows, side, side) to unit vectors."""
     side: int
     calibration: FloatArray
+
+    def describe(self, windows: FloatArray, framing: Framing) -> FloatArray:
+        windows = np.asarray(windows, np.float32).reshape(-1, self.side, self.side)
+        return with_layout(self.embed(windows), windows, framing)
 
 
 @dataclass(frozen=True)
@@ -52,7 +62,7 @@ def embed_examples(
     windows = np.array([example.window(framing, extractor.side) for example in examples])
     mirrored = windows[view_owners(examples)[len(examples) :], :, ::-1]
     ground = ground_windows(examples, framing, extractor.side)
-    return extractor.embed(np.concatenate([windows, mirrored, ground]))
+    return extractor.describe(np.concatenate([windows, mirrored, ground]), framing)
 
 
 def labelled_views(examples: Sequence[Example], features: FloatArray) -> tuple[Views, FloatArray]:
@@ -72,7 +82,7 @@ class Recogniser:
             parts = [embed_examples(gallery.examples, gallery.framing, extractor)]
             if gallery.learned:
                 windows = [each.window(gallery.framing, extractor.side) for each in gallery.learned]
-                parts.append(extractor.embed(np.array(windows)))
+                parts.append(extractor.describe(np.array(windows), gallery.framing))
             gallery.features[extractor.id] = np.concatenate(parts)
         features = gallery.features[extractor.id]
         given = len(features) - len(gallery.learned)
@@ -101,7 +111,9 @@ class Recogniser:
             )
         return Sighting(cut_window(field, self.framing, self.extractor.side), objection)
 
-    def name(self, feature: FloatArray, objection: str | None) -> Prediction:
+    def name(self, feature: FloatArray, sighting: Sighting) -> Prediction:
+        objection = sighting.objection
+        [feature] = with_layout(feature[None], sighting.window[None], self.framing)
         distances = squared_distances_from(feature, self._witness.references)
         best, clues = self._witness.clues(distances)
         known, right = probabilities(clues, self.extractor.calibration)

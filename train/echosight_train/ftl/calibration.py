@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from echosight_runtime.arrays import BoolArray, FloatArray, Rng
 from echosight_runtime.recognition.confidence import CLUES, Witness
-from echosight_runtime.recognition.examples import ground_windows
+from echosight_runtime.recognition.examples import ground_windows, with_layout
 from echosight_runtime.recognition.framing import choose_framing
 from echosight_runtime.recognition.head import Views, squared_distances
 from echosight_train.ftl.simulated import SURVEY_CLASSES as CLASSES
@@ -53,9 +53,15 @@ def _episodes(
 ) -> Iterator[tuple[FloatArray, BoolArray, BoolArray]]:
     examples = simulated_survey(survey, rng)
     framing = choose_framing([each.amplitude for each in examples])
+
+    def describe(windows: FloatArray) -> FloatArray:
+        return with_layout(embed(windows), windows, framing)
+
     windows = np.array([each.window(framing, side) for each in examples])
-    plain, mirrored = (embed(w).reshape(CLASSES, VIEWS, -1) for w in (windows, windows[:, :, ::-1]))
-    ground, bare = (embed(ground_windows(examples[start::2], framing, side)) for start in (0, 1))
+    plain, mirrored = (
+        describe(w).reshape(CLASSES, VIEWS, -1) for w in (windows, windows[:, :, ::-1])
+    )
+    ground, bare = (describe(ground_windows(examples[start::2], framing, side)) for start in (0, 1))
     for _ in range(EPISODES_A_SURVEY):
         order, views = rng.permutation(CLASSES), rng.permutation(VIEWS)
         ways, shots = (
