@@ -73,7 +73,7 @@ function tableRow(item) {
   }
   const { focus, card } = item;
   const outcome = focus.rounds
-    ? `${focus.method}, ${focus.correction_rad.toFixed(1)} rad, ${percent(focus.confidence)} better`
+    ? `${focus.method}, ${focus.correction_rad.toFixed(1)} rad, ${percent(focus.confidence)} sure`
     : focus.reason;
   row.append(
     element("td", {}, picture(card?.before, "Before")),
