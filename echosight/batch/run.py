@@ -14,7 +14,7 @@ from echosight.batch.journal import Journal
 from echosight.report.cards import make_card, make_overview
 from echosight_runtime.atomic import whole_file
 from echosight_runtime.chain import Chain
-from echosight_runtime.chip import Chip
+from echosight_runtime.chip import Chip, Sensor
 from echosight_runtime.errors import InputError
 from echosight_runtime.geometry import SideLooking
 from echosight_runtime.progress import progress
@@ -35,6 +35,12 @@ class Run:
     reading: Reading
     detector: "Detector | None" = None
     two_sided: bool = False
+
+    @property
+    def _reading(self) -> Reading:
+        """With what the gallery recorded standing for whatever is still unstated."""
+        recorded = self.gallery.sensor.facts() if self.gallery else {}
+        return replace(self.reading, sensor=Sensor(**recorded | self.reading.sensor.facts()))
 
     def records(self, files: Sequence[Path], out: Path | None) -> Iterator[Record]:
         """Yield a record a chip. With `out`, go on from an earlier run and then write its files."""
@@ -85,16 +91,13 @@ class Run:
         if journal and journal.is_finished(str(path)):
             yield from done.values()
             return
-        for item in self._detections(path, journal) if self.detector else self.reading.chips(path):
+        for item in self._detections(path, journal) if self.detector else self._reading.chips(path):
             yield done.get(printable(item.id or ""), item)
 
     def _detections(self, path: Path, journal: Journal | None) -> Iterator[Chip | Record]:
         assert self.detector
         try:
-            for scene in self.reading.open(path):
-                scene = (
-                    scene.with_defaults(**self.gallery.sensor.facts()) if self.gallery else scene
-                )
+            for scene in self._reading.open(path):
                 if self.two_sided and scene.geometry is None:
                     scene = replace(scene, geometry=SideLooking(side="both"))
                 survey = self.detector.survey(scene)

@@ -147,8 +147,8 @@ def log(
     import msgspec
 
     from echosight_runtime.daemon import mission as analysis
+    from echosight_runtime.daemon.folder import STORE_FILE, default_folder
     from echosight_runtime.daemon.mission_log import MissionLog
-    from echosight_runtime.daemon.settings import STORE_FILE, default_folder
     from echosight_runtime.record_files import write_csv, write_geojson
 
     path = mission or Path(default_folder())

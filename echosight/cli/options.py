@@ -102,6 +102,8 @@ def print_records(records: "Iterable[Record]") -> None:
     for record in records:
         print(record.json(), flush=True)
         total, failed = total + 1, failed + bool(record.error)
+    if not total:
+        say("nothing was found")
     if failed:
         say(f"{failed} of {total} failed; each has an `error` line")
         raise typer.Exit(1)

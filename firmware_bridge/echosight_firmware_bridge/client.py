@@ -13,8 +13,8 @@ import zmq
 from echosight_firmware_bridge import wire
 from echosight_firmware_bridge.endpoints import Endpoint
 from echosight_runtime.chip import Chip
+from echosight_runtime.daemon.folder import default_folder
 from echosight_runtime.daemon.health import Health
-from echosight_runtime.daemon.settings import default_folder
 from echosight_runtime.daemon.submission import MOST_PIXEL_BYTES, Ack, Submission
 from echosight_runtime.errors import EchoSightError, InputError
 from echosight_runtime.records import Record

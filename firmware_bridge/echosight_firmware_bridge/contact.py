@@ -70,4 +70,4 @@ class Contact:
 
 
 def _e7(degrees: float) -> int:
-    return round(1e7 * min(max(degrees, -180), 180))
+    return round(1e7 * degrees)

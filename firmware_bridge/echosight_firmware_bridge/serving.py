@@ -10,8 +10,9 @@ from echosight_firmware_bridge.zeromq_link import ZeroMqLink
 from echosight_runtime.backends.choice import EngineBuilder, open_backend
 from echosight_runtime.bundle import Bundle
 from echosight_runtime.chain import Chain
+from echosight_runtime.daemon.folder import STORE_FILE
 from echosight_runtime.daemon.service import Link, Service
-from echosight_runtime.daemon.settings import STORE_FILE, DaemonSettings
+from echosight_runtime.daemon.settings import DaemonSettings
 from echosight_runtime.daemon.steward import Steward
 from echosight_runtime.daemon.store import Store
 from echosight_runtime.daemon.watched_folder import WatchedFolder

@@ -16,26 +16,28 @@ ECCENTRICITY_SQUARED = 6.69437999014e-3
 _STEPS = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
 
 Direction = Literal["up", "down", "left", "right"]
+Latitude = Annotated[float, Meta(ge=-90, le=90)]
+Longitude = Annotated[float, Meta(ge=-180, le=360)]
 Metres = Annotated[float, Meta(ge=0, le=1e8)]
 
 
 class Position(msgspec.Struct, frozen=True):
     """WGS 84, in degrees."""
 
-    latitude: float
-    longitude: float
+    latitude: Latitude
+    longitude: Longitude
 
     def moved(self, north_m: float, east_m: float) -> "Position":
         north_radius, east_radius = self._radii_m()
-        longitude = self.longitude + math.degrees(east_m / east_radius)
-        return Position(
-            self.latitude + math.degrees(north_m / north_radius), (longitude + 180) % 360 - 180
+        return _on_earth(
+            self.latitude + math.degrees(north_m / north_radius),
+            self.longitude + math.degrees(east_m / east_radius),
         )
 
     def toward(self, other: "Position", share: float) -> "Position":
         east = (other.longitude - self.longitude + 180) % 360 - 180
-        latitude = self.latitude + share * (other.latitude - self.latitude)
-        return Position(latitude, (self.longitude + share * east + 180) % 360 - 180)
+        north = other.latitude - self.latitude
+        return _on_earth(self.latitude + share * north, self.longitude + share * east)
 
     def distance_m(self, other: "Position") -> float:
         """Over the local tangent plane, so good for a few tens of kilometres."""
@@ -49,6 +51,10 @@ class Position(msgspec.Struct, frozen=True):
         flattening = 1 - ECCENTRICITY_SQUARED * math.sin(latitude) ** 2
         normal = EQUATOR_RADIUS_M / math.sqrt(flattening)
         return normal * (1 - ECCENTRICITY_SQUARED) / flattening, normal * math.cos(latitude)
+
+
+def _on_earth(latitude: float, longitude: float) -> Position:
+    return Position(min(max(latitude, -90.0), 90.0), (longitude + 180) % 360 - 180)
 
 
 class Geometry(Protocol):
@@ -75,8 +81,8 @@ class Corners(Settings, frozen=True):
 class Navigation(Settings, frozen=True):
     """The vehicle, when the middle of a chip was abeam."""
 
-    latitude: Annotated[float, Meta(ge=-90, le=90)]
-    longitude: Annotated[float, Meta(ge=-180, le=360)]
+    latitude: Latitude
+    longitude: Longitude
     heading_deg: Annotated[float, Meta(ge=-360, le=360)]
     """Clockwise from true north."""
     altitude_m: Metres

@@ -20,7 +20,10 @@ def read_table(path: Path, columns: Sequence[str]) -> list[tuple[int, dict[str, 
         raise InputError(f"{path}: cannot be read as UTF-8 CSV ({error})") from error
     for delimiter in ",;\t":
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+        try:
+            rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+        except csv.Error as error:
+            raise InputError(f"{path}, line {reader.line_num}: {error}") from error
         for index, (_, header) in enumerate(rows):
             names = [name.lower() for name in header]
             if set(columns) <= set(names):

@@ -38,12 +38,20 @@ def test_every_public_name_exists():
 
 
 def test_the_wheel_runs_the_readmes_commands_outside_the_checkout(tmp_path):
-    subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT], check=True)
+    subprocess.run(
+        [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT],
+        check=True,
+    )
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
         assert all(name.startswith("echosight") for name in wheel.namelist())
     env = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-    typed = [line for block in blocks(PAGES[0], "sh") for line in block.splitlines() if line.startswith("echosight ")]
+    typed = [
+        line
+        for block in blocks(PAGES[0], "sh")
+        for line in block.splitlines()
+        if line.startswith("echosight ")
+    ]
     for line in typed:
         command(*line.partition("#")[0].split()[1:], cwd=tmp_path, env=env)
     assert len(typed) >= 3
@@ -51,13 +59,19 @@ def test_the_wheel_runs_the_readmes_commands_outside_the_checkout(tmp_path):
 
 
 def test_the_python_example_runs(tmp_path):
-    subprocess.run([sys.executable, "-c", blocks(ROOT / "docs/python.md", "python")[0]], cwd=tmp_path, check=True)
+    subprocess.run(
+        [sys.executable, "-c", blocks(ROOT / "docs/python.md", "python")[0]],
+        cwd=tmp_path,
+        check=True,
+    )
     assert echosight.Gallery.load(tmp_path / "boats.gallery").classes == {"long": 3, "short": 3}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target, _, anchor in (link.partition("#") for link in re.findall(r"\]\(([^)]+)\)", page.read_text("utf-8"))):
+    for target, _, anchor in (
+        link.partition("#") for link in re.findall(r"\]\(([^)]+)\)", page.read_text("utf-8"))
+    ):
         path = page.parent / target if target else page
         assert path.exists(), target
         if anchor:

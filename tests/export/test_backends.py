@@ -157,11 +157,18 @@ def test_every_call_exists_in_nvidias_bindings_with_that_many_arguments(install,
     with echosight.Pipeline() as opened:
         known_answers(opened.chain, every_batch=False)
     # Libraries that do nothing are enough to import the bindings and read their signatures.
-    wanted = subprocess.check_output(["nm", "-Du", bindings / "tensorrt_bindings/tensorrt.so"], text=True)
-    stubs = "".join(f"int {name}(void) {{ return 0; }}" for name in re.findall(r" ((?:get|create|init)[A-Z]\w+)\n", wanted))
+    wanted = subprocess.check_output(
+        ["nm", "-Du", bindings / "tensorrt_bindings/tensorrt.so"], text=True
+    )
+    stubs = "".join(
+        f"int {name}(void) {{ return 0; }}"
+        for name in re.findall(r" ((?:get|create|init)[A-Z]\w+)\n", wanted)
+    )
     for library in ("nvinfer", "nvonnxparser", "nvinfer_plugin"):
         target = tmp_path / f"lib{library}.so.{major}"
-        subprocess.run(["cc", "-shared", "-x", "c", "-", "-o", target], input=stubs, text=True, check=True)
+        subprocess.run(
+            ["cc", "-shared", "-x", "c", "-", "-o", target], input=stubs, text=True, check=True
+        )
     calls = sorted(gpu.calls)
     described = subprocess.run(
         [sys.executable, "-c", DESCRIBE],

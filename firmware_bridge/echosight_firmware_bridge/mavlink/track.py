@@ -40,7 +40,7 @@ class Track:
         )
         turn = (second.heading_deg - first.heading_deg + 180) % 360 - 180
         return Navigation(
-            latitude=min(max(place.latitude, -90), 90),
+            latitude=place.latitude,
             longitude=place.longitude,
             heading_deg=(first.heading_deg + share * turn) % 360,
             altitude_m=max(first.altitude_m + share * (second.altitude_m - first.altitude_m), 0),

@@ -1,23 +1,14 @@
 """What the daemon itself can be told. Its links have settings of their own."""
 
-import os
-from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta, field
 
 from echosight_runtime.backends.choice import BackendName
 from echosight_runtime.chip import Sensor
+from echosight_runtime.daemon.folder import default_folder
 from echosight_runtime.detection.scene import Detector
 from echosight_runtime.settings import Settings
-
-STORE_FILE = "mission.sqlite"
-
-
-def default_folder() -> str:
-    """systemd's StateDirectory, or else the user's own state folder."""
-    home = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
-    return os.environ.get("STATE_DIRECTORY") or str(Path(home, "echosight"))
 
 
 class Watch(Settings, frozen=True):

@@ -48,6 +48,12 @@ class Aperture:
         return 1 / float(self.weight @ self.weight * self.bins)
 
     @property
+    def brightness(self) -> float:
+        """The mean power of the tiles, where clutter alone has 1."""
+        values = self.spectra.ravel()
+        return float(values @ values) / (len(self.spectra) * LANES)
+
+    @property
     def twiddles(self) -> ComplexArray:
         return roots(self.bins)
 

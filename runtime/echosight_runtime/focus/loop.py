@@ -12,6 +12,7 @@ from echosight_runtime.focus.evidence import corrected_versions
 from echosight_runtime.focus.judge import Judge
 
 MOST_ROUNDS = 3
+BRIGHT = 2.5
 LARGE_STEP_RAD = 3.0  # after a smaller step, another round almost never finds more
 
 
@@ -21,6 +22,14 @@ class Gate:
 
     probability: float = 0.8
     gain: float = 0.02
+
+    @classmethod
+    def for_aperture(cls, aperture: Aperture) -> "Gate":
+        """Where an object outshines the clutter, real blur is unmistakable.
+
+        A doubtful gain there is more often the object's own phase, so more certainty is asked.
+        """
+        return cls(probability=0.9) if aperture.brightness > BRIGHT else cls()
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ def refocus_image(image: ComplexArray, loop: Loop, local: bool = True) -> Refocu
     carrier = measure_carrier(image)
     phasors = carrier.phasors(image.shape[1])
     aperture = measure_aperture(image, phasors, choose_tiles(image))
-    overall = loop(aperture, Gate())
+    overall = loop(aperture, Gate.for_aperture(aperture))
     if overall:
         corrected = _without_phase(
             image, phasors, overall.phase, _reach_px(aperture, overall.phase)

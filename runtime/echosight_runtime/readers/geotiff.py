@@ -26,7 +26,7 @@ class MapGeometry:
 
         to_degrees = Transformer.from_crs(self.epsg, 4326, always_xy=True)
         longitude, latitude = to_degrees.transform(*self.to_map(np.array([column, row])))
-        return Position(latitude, longitude) if np.isfinite(latitude) else None
+        return Position(latitude, longitude).moved(0, 0) if abs(latitude) <= 90 else None
 
 
 def geotiff_facts(keys: dict[str, Any]) -> dict[str, Any]:
