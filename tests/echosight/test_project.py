@@ -14,7 +14,8 @@ ONBOARD = """
 import importlib, pkgutil, sys
 for name in ("torch", "onnx", "matplotlib", "safetensors"):
     sys.modules[name] = None
-for package in ("echosight", "echosight_runtime", "echosight_simulation", "echosight_firmware_bridge"):
+for part in ("", "_runtime", "_simulation", "_firmware_bridge"):
+    package = "echosight" + part
     for module in pkgutil.walk_packages(importlib.import_module(package).__path__, package + "."):
         importlib.import_module(module.name)
 from echosight.cli import main
