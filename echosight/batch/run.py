@@ -98,8 +98,10 @@ class Run:
         assert self.detector
         try:
             for scene in self._reading.open(path):
-                if self.two_sided and scene.geometry is None:
-                    scene = replace(scene, geometry=SideLooking(side="both"))
+                if self.two_sided:
+                    scene = scene.with_defaults(geometry=SideLooking(side="both"))
+                    if getattr(scene.geometry, "side", None) != "both":
+                        raise InputError("its own geometry contradicts --two-sided")
                 survey = self.detector.survey(scene)
                 if journal:
                     journal.add_scene(str(path), make_overview(scene, survey.levels))

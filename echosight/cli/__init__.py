@@ -1,5 +1,7 @@
 """The `echosight` command. Each subcommand imports what it needs only when it runs."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -48,6 +50,10 @@ def _options(
 
 def main() -> None:
     """Exits with 0, or 1 when some input or check failed, or 2 for a wrong call."""
+    # Loading numba and scipy makes a great many lasting objects, which the collector would
+    # otherwise search again and again, and once more on the way out.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except EchoSightError as error:

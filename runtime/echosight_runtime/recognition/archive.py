@@ -14,17 +14,16 @@ from echosight_runtime.recognition.head import Head, Views, squared_distances
 
 MOST_LEARNED = 1200
 MOST_A_CLASS = 120
+
 AXES = 192
+WHITENING = 0.2  # 1 would give every axis the same weight
 NEIGHBOURS = 5
-WHITENING = 0.2
-CLOSE = 0.6
-CLOSE_WIDTH = 0.04
-POOLING = 0.97  # the share of a chip's opinion that it takes from its neighbours
-ROUNDS = 15
-GROWTH = 1.4
-PROPORTION = 0.3
-POOLING_STEPS = 30
-ONE_WAY_LINK = 0.03
+CLOSE, CLOSE_WIDTH = 0.6, 0.04  # the cosine at which a link counts for half, and how softly
+ONE_WAY_LINK = 0.03  # against a mutual one
+POOLING, POOLING_STEPS = 0.97, 30  # the share of a chip's opinion that its neighbours give
+
+ROUNDS, GROWTH = 15, 1.4  # each round, a class's quota grows by this factor
+PROPORTION = 0.3  # 0 gives equal quotas, and 1 quotas in proportion to each class's claims
 LEAST_KNOWN = 0.45
 LEAST_MARGIN = 0.1
 _CHUNK = 1024
