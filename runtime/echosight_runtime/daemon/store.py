@@ -65,6 +65,11 @@ class Store(MissionLog):
                 self._one("PRAGMA page_count") - self._one("PRAGMA freelist_count")
             ) * self._page_bytes
 
+    @property
+    def _pause_s(self) -> float:
+        """A fraction of the work in hand: refusing the same chips often would itself be a load."""
+        return round(min(max(3e-4 * self.waiting, 0.02), 1.0), 3)
+
     def accept(self, submissions: Sequence[Submission]) -> list[Ack]:
         """Store a group in one synced commit. Whatever comes back `stored` is on the disk."""
         checksums = [zlib.crc32(each.pixels) for each in submissions]
@@ -134,12 +139,14 @@ class Store(MissionLog):
                 return Ack("duplicate", identity)
             return Ack("refused", identity, "that id was already used for different pixels")
         if self.waiting >= self._most_waiting:
-            return Ack("busy", identity, "the queue is full", retry_after_s=0.05)
+            return Ack("busy", identity, "the queue is full", retry_after_s=self._pause_s)
         if not self._evict_to(
             self._quota_bytes - len(submission.pixels) - (self.waiting + 1) * RESULT_BYTES
         ):
             if self.waiting:
-                return Ack("busy", identity, "waiting chips fill the quota", retry_after_s=0.05)
+                return Ack(
+                    "busy", identity, "waiting chips fill the quota", retry_after_s=self._pause_s
+                )
             return Ack("full", identity, "results alone fill the quota", retry_after_s=5.0)
         header = msgspec.json.encode(msgspec.structs.replace(submission.header, request=0))
         self.received, self.waiting = self.received + 1, self.waiting + 1

@@ -24,7 +24,7 @@ from echosight_runtime.results import Prediction
 
 MIRRORED_UP_TO = 30  # in a larger class, mirror images add time and nothing else
 ROUGHNESS_TOLERANCE = 1.55
-LEAST_KNOWN = 0.5
+LEAST_KNOWN = 0.35  # a doubtful name, with its low confidence, serves better than none
 
 
 @dataclass(frozen=True)
