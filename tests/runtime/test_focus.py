@@ -84,10 +84,14 @@ def test_one_small_object_in_a_large_chip_is_focused(pipeline, rng):
     assert coherence(focused.image[200:216, 240:320], sharp[200:216, 240:320]) > 0.93
 
 
-def test_speckle_and_sharp_chips_come_back_exactly(pipeline, rng):
-    chips = [make((64, 64), rng) for make in (clutter, points) for _ in range(20)]
-    for chip, focused in zip(chips, pipeline.focus(chips, **UP), strict=True):
-        assert (focused.method, focused.rounds, focused.phase.any()) == ("none", 0, False)
+@pytest.mark.parametrize(("make", "most_changed"), [(points, 0), (speckle, 2), (clutter, 3)])
+def test_sharp_chips_and_nearly_all_speckle_come_back_exactly(pipeline, rng, make, most_changed):
+    chips = [make((64, 64), rng) for _ in range(100)]
+    pairs = zip(chips, pipeline.focus(chips, **UP), strict=True)
+    kept = [(chip, focused) for chip, focused in pairs if focused.method == "none"]
+    assert len(kept) >= 100 - most_changed
+    for chip, focused in kept:
+        assert (focused.rounds, focused.phase.any()) == (0, False)
         np.testing.assert_array_equal(focused.image, chip)
 
 

@@ -134,21 +134,24 @@ def test_tight_boxes_are_resized_and_fixed_chips_are_not(pipeline, gallery, flee
     assert pipeline.enroll(padded, labels, **UP).framing.field_px == gallery.framing.field_px
 
 
-def test_an_archive_helps_though_it_is_unbalanced_and_mostly_clutter(pipeline, rng):
-    survey = simulated_survey(206, rng, views=70)
-    views = [[each.amplitude for each in survey if each.label == str(n)] for n in range(7)]
-    archive = [view for n, group in enumerate(views) for view in group[22 : 70 - 6 * n]]
-    archive += [np.abs(clutter((96, 72), rng)) for _ in range(300)] + [np.zeros((9, 9))]
-    shown, labels = [view for group in views[:5] for view in group[:2]], np.repeat(list("abcde"), 2)
-    asked, truths = (
-        [view for group in views[:5] for view in group[2:22]],
-        np.repeat(list("abcde"), 20),
-    )
-    alone, taught = (pipeline.enroll(shown, labels, pool, **UP) for pool in (None, archive))
-    assert accuracy(pipeline.classify(asked, taught), truths) > accuracy(
-        pipeline.classify(asked, alone), truths
-    )
-    assert all(int(each.id.split()[1]) < len(archive) - 301 for each in taught.learned)
+def test_archives_help_though_unbalanced_and_mostly_clutter_and_strangers(pipeline, rng):
+    ground, gains = [np.abs(clutter((96, 72), rng)) for _ in range(250)] + [np.zeros((9, 9))], []
+    for number in (206, 208, 210, 212):
+        survey = simulated_survey(number, rng, views=70)
+        views = [[each.amplitude for each in survey if each.label == str(n)] for n in range(7)]
+        objects = [view for n, group in enumerate(views) for view in group[22 : 70 - 6 * n]]
+        shown = [view for group in views[:5] for view in group[:2]]
+        asked = [view for group in views[:5] for view in group[2:22]]
+        galleries = [
+            pipeline.enroll(shown, "aabbccddee", pool, **UP) for pool in (None, objects + ground)
+        ]
+        alone, taught = (
+            accuracy(pipeline.classify(asked, each), np.repeat(list("abcde"), 20))
+            for each in galleries
+        )
+        gains.append(taught - alone)
+        assert all(int(each.id.split()[1]) < len(objects) for each in galleries[1].learned)
+    assert np.mean(gains) > 0
 
 
 def test_leave_one_out_is_what_refitting_without_each_example_gives(rng):

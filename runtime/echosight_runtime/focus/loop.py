@@ -13,6 +13,7 @@ from echosight_runtime.focus.judge import Judge
 
 MOST_ROUNDS = 3
 BRIGHT = 2.5
+FLAT = 0.82
 LARGE_STEP_RAD = 3.0  # after a smaller step, another round almost never finds more
 
 
@@ -25,11 +26,14 @@ class Gate:
 
     @classmethod
     def for_aperture(cls, aperture: Aperture) -> "Gate":
-        """Where an object outshines the clutter, real blur is unmistakable.
+        """Asks more certainty in the two cases where a doubtful gain is usually false.
 
-        A doubtful gain there is more often the object's own phase, so more certainty is asked.
+        Where an object outshines the clutter, real blur is unmistakable, and what is left in
+        doubt is the object's own phase. And an untapered spectrum lets speckle be fitted best.
         """
-        return cls(probability=0.9) if aperture.brightness > BRIGHT else cls()
+        return (
+            cls(probability=0.92) if aperture.brightness > BRIGHT or aperture.band > FLAT else cls()
+        )
 
 
 @dataclass(frozen=True)
