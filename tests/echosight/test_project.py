@@ -12,8 +12,11 @@ import echosight
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 ONBOARD = """
 import importlib, pkgutil, sys
-for name in ("torch", "onnx", "matplotlib", "safetensors"):
-    sys.modules[name] = None
+class Absent:
+    def find_spec(name, path, target=None):
+        if name in ("torch", "onnx", "matplotlib", "safetensors"):
+            raise ModuleNotFoundError(name, name=name)
+sys.meta_path.insert(0, Absent)
 for part in ("", "_runtime", "_simulation", "_firmware_bridge"):
     package = "echosight" + part
     for module in pkgutil.walk_packages(importlib.import_module(package).__path__, package + "."):
