@@ -12,15 +12,14 @@ from echosight_runtime.chain import Chain
 from echosight_runtime.chip import Chip
 from echosight_runtime.errors import InputError
 from echosight_runtime.progress import progress
-from echosight_runtime.readers.folders import image_files
 from echosight_runtime.records import Record, printable, result_record
 from echosight_runtime.results import Result
 
 
 def focus_files(
-    inputs: Sequence[Path], out: Path, chain: Chain, reading: Reading
+    files: Sequence[Path], inputs: Sequence[Path], out: Path, chain: Chain, reading: Reading
 ) -> Iterator[Record]:
-    files = image_files(inputs, leaving_out=out)
+    """`files` are those found under `inputs`, whose layout the outputs keep."""
     # Lower case, because two names that differ only so are one file on some disks.
     taken = {str(path.resolve()).lower() for path in files}
     for path in progress(files, "files", len(files)):

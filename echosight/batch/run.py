@@ -39,8 +39,8 @@ class Run:
     @property
     def _reading(self) -> Reading:
         """With what the gallery recorded standing for whatever is still unstated."""
-        recorded = self.gallery.sensor.facts() if self.gallery else {}
-        return replace(self.reading, sensor=Sensor(**recorded | self.reading.sensor.facts()))
+        recorded = self.gallery.sensor if self.gallery else Sensor()
+        return replace(self.reading, sensor=self.reading.sensor.over(recorded))
 
     def records(self, files: Sequence[Path], out: Path | None) -> Iterator[Record]:
         """Yield a record a chip. With `out`, go on from an earlier run and then write its files."""

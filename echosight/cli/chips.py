@@ -48,10 +48,10 @@ def focus(
     from echosight.pipeline import Pipeline
 
     reading = reading_from(sensor_from(sensor, range_direction, scale, pixel_spacing), array, pairs)
-    _files(inputs, out)
+    files = _files(inputs, out)
     out.mkdir(parents=True, exist_ok=True)
     with Pipeline(bundle, backend=backend, threads=threads, estimators=estimator) as pipeline:
-        print_records(focus_files(inputs, out, pipeline.chain, reading))
+        print_records(focus_files(files, inputs, out, pipeline.chain, reading))
 
 
 @app.command()
@@ -84,7 +84,6 @@ def enroll(
     """Learn classes from a few examples each, and save them as a gallery."""
     from echosight.batch.enrol import Gatherer, save_keeping_previous
     from echosight.pipeline import Pipeline
-    from echosight_runtime.chip import Sensor
     from echosight_runtime.recognition.gallery import Gallery
 
     if not (examples or remove or (add and unlabelled)):
@@ -92,7 +91,7 @@ def enroll(
     existing = Gallery.load(out) if add or remove or out.exists() else None
     base = existing if add or remove else None
     stated = sensor_from(sensor, range_direction, scale, pixel_spacing)
-    stated = Sensor(**base.sensor.facts() | stated.facts()) if base else stated
+    stated = stated.over(base.sensor) if base else stated
     problems = []
 
     def complain(problem: str) -> None:

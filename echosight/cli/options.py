@@ -81,7 +81,7 @@ def sensor_from(
     stored = (
         load_settings(echosight_configs.find("sensors", profile), Sensor) if profile else Sensor()
     )
-    return Sensor(**stored.facts() | flags.facts())
+    return flags.over(stored)
 
 
 def reading_from(sensor: "Sensor", array: ArrayName, pairs: Pairs) -> "Reading":

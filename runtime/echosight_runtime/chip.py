@@ -116,6 +116,10 @@ class Sensor(Settings, frozen=True, omit_defaults=True):
     def spacing_m(self) -> tuple[float, float] | None:
         return None if self.pixel_spacing is None else _spacing_pair(self.pixel_spacing)
 
+    def over(self, defaults: "Sensor") -> "Sensor":
+        """With `defaults` standing for whatever this one leaves unstated."""
+        return Sensor(**defaults.facts() | self.facts())
+
     def facts(self) -> dict[str, Any]:
         return {k: value for k, value in msgspec.structs.asdict(self).items() if value is not None}
 
