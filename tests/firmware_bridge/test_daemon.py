@@ -21,8 +21,12 @@ from echosight_firmware_bridge.client import NoAnswerError
 from echosight_firmware_bridge.contact import class_code
 from echosight_firmware_bridge.endpoints import make_keys
 from echosight_runtime.bundle import SHIPPED
+from echosight_runtime.daemon.health import Tally
+from echosight_runtime.daemon.settings import DaemonSettings
+from echosight_runtime.daemon.steward import Steward
 from echosight_runtime.daemon.store import Store
 from echosight_runtime.daemon.submission import Submission
+from echosight_runtime.daemon.worker import Worker
 
 
 def results(client, count, after=0):
@@ -72,6 +76,19 @@ def test_a_chip_that_keeps_crashing_the_daemon_is_set_aside(start, state, chips)
     poison, innocent = results(start()[1], 2)
     assert "set aside" in poison.error
     assert innocent.nearest == "dozer"
+
+
+def test_no_chip_is_taken_in_hand_beside_a_suspect(state, chips, pipeline):
+    with closing(Store(state / "mission.sqlite", 2**30, 10)) as store:
+        steward = Steward(DaemonSettings(), store, lambda _: pipeline.chain)
+        worker = Worker(steward, Tally(), lambda: None)
+        store.accept([Submission.of(chip) for chip in chips(2)])
+        store.claim()
+        worker.take(store.claim())
+        worker.finish_work()
+        assert not worker.has_room
+        assert worker.hand_over(store.finish)
+        assert (worker.has_room, store.waiting) == (True, 1)
 
 
 def test_overload_makes_senders_wait_and_drops_nothing(start, chips):

@@ -63,6 +63,15 @@ def test_chips_that_were_in_hand_at_a_crash_come_back_one_at_a_time(store):
     assert [(job.submission.id, job.attempts) for job in store.claim()] == [("1", 2)]
 
 
+def test_a_second_batch_is_claimed_beyond_the_first(store):
+    store.accept([chip(1), chip(2)])
+    first = store.claim()
+    store.accept([chip(3)])
+    assert [(job.submission.id, job.attempts) for job in store.claim(first[-1].number)] == [
+        ("3", 1)
+    ]
+
+
 def test_a_log_has_one_owner_and_refuses_strangers_and_newer_versions(store, tmp_path):
     with pytest.raises(InputError, match="another daemon"):
         Store(store.path, 2**20, 5)

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from threading import Event, Thread
 from typing import Protocol
@@ -13,14 +14,12 @@ import msgspec
 from echosight_runtime.daemon import systemd
 from echosight_runtime.daemon.health import Health, State, Tally
 from echosight_runtime.daemon.steward import Steward
-from echosight_runtime.daemon.store import DiskFullError, Job, Store
+from echosight_runtime.daemon.store import DiskFullError, Outcome, Store
 from echosight_runtime.daemon.submission import Ack, Submission
-from echosight_runtime.errors import BackendError
+from echosight_runtime.daemon.worker import Worker
 from echosight_runtime.geometry import Navigation
 from echosight_runtime.records import Record
 
-# A chip that was in hand at a crash is tried alone this often. Power cuts hit the innocent too.
-MOST_ATTEMPTS = 4
 HEALTH_PERIOD_S = 1.0
 STUCK_S = 60.0
 log = logging.getLogger("echosight.daemon")
@@ -119,58 +118,34 @@ class Service:
             self.stopping.set()
 
     def _process_forever(self) -> None:
-        outcomes: list[tuple[Job, list[Record]]] = []
-        while not self.stopping.is_set():
+        worker = Worker(self.steward, self.tally, self._work.set)
+        try:
+            while not self.stopping.is_set():
+                self._work.clear()
+                try:
+                    if not self._advance(worker):
+                        self._work.wait(0.5)
+                except DiskFullError as error:  # the results are kept in hand until they fit
+                    self._refuse("full", str(error))
+                    self.stopping.wait(0.5)
+                    self._last_progress = time.monotonic()
+        finally:
+            worker.finish_work()
+        with suppress(DiskFullError):  # they are then worked out again at the next start
+            while worker.hand_over(self._finish):
+                pass
+
+    def _advance(self, worker: Worker) -> bool:
+        """Store one batch's results and claim another, as far as either is due."""
+        finished, in_hand = worker.hand_over(self._finish), worker.jobs
+        if finished or not in_hand:
             self._last_progress = time.monotonic()
-            self._work.clear()
-            try:
-                outcomes = outcomes or self._process(
-                    self.store.claim() if self.store.waiting else []
-                )
-                if outcomes:
-                    self._finish(outcomes)
-                    outcomes = []
-                else:
-                    self._work.wait(0.5)
-            except DiskFullError as error:  # the results are kept in hand until they fit
-                self._refuse("full", str(error))
-                self.stopping.wait(0.5)
+        wanted = worker.has_room and self.store.waiting > len(in_hand)
+        if jobs := self.store.claim(in_hand[-1].number if in_hand else 0) if wanted else []:
+            worker.take(jobs)
+        return finished or bool(jobs)
 
-    def _process(self, jobs: list[Job]) -> list[tuple[Job, list[Record]]]:
-        if not jobs:
-            return []
-        with self.steward.in_use:
-            models = self.steward.models
-            if jobs[0].attempts > MOST_ATTEMPTS:
-                self.tally.counts["set aside"] += 1
-                return [
-                    (
-                        jobs[0],
-                        [
-                            models.failure(
-                                jobs[0].submission, "set aside: the daemon kept dying on this chip"
-                            )
-                        ],
-                    )
-                ]
-            try:
-                return list(
-                    zip(jobs, models.records([job.submission for job in jobs]), strict=True)
-                )
-            except BackendError:
-                raise  # the device is at fault and not the chip, so start afresh
-            except Exception as error:
-                log.exception("processing failed")
-                if len(jobs) == 1:
-                    return [
-                        (
-                            jobs[0],
-                            [models.failure(jobs[0].submission, f"internal error: {error!r}")],
-                        )
-                    ]
-        return [outcome for job in jobs for outcome in self._process([job])]
-
-    def _finish(self, outcomes: list[tuple[Job, list[Record]]]) -> None:
+    def _finish(self, outcomes: list[Outcome]) -> None:
         records, now = self.store.finish(outcomes), time.monotonic()
         for job, _ in outcomes:
             if arrived := self._arrivals.pop(job.submission.id, None):

@@ -19,7 +19,8 @@ from echosight_runtime.errors import EchoSightError, InputError
 from echosight_runtime.records import Record
 
 BATCH_CHIPS = 32
-BATCH_BYTES = 2**24
+BATCH_BYTES = 2**23
+CHECKPOINT_PAGES = 128  # every chip waits while a checkpoint runs, so each is kept short
 RESULT_BYTES = 2048  # held back for each waiting chip, so that its result always fits the quota
 
 
@@ -35,6 +36,9 @@ class Job:
     submission: Submission
 
 
+Outcome = tuple[Job, list[Record]]
+
+
 class Store(MissionLog):
     def __init__(self, path: Path, quota_bytes: int, most_waiting: int) -> None:
         path.parent.mkdir(mode=0o750, parents=True, exist_ok=True)
@@ -48,6 +52,7 @@ class Store(MissionLog):
         _sync_folder(path.parent)
         # Some builds zero freed pages by default, which would write each evicted chip again.
         self._db.executescript("PRAGMA secure_delete = OFF; PRAGMA journal_size_limit = 67108864")
+        self._db.execute(f"PRAGMA wal_autocheckpoint = {CHECKPOINT_PAGES}")
         self._quota_bytes, self._most_waiting = quota_bytes, most_waiting
         self._page_bytes: int = self._one("PRAGMA page_size")
         self.waiting: int = self._one("SELECT count(*) FROM chips WHERE NOT finished")
@@ -82,16 +87,16 @@ class Store(MissionLog):
                 self._evict_to(self.used_bytes - 4 * sum(len(each.pixels) for each in submissions))
             return [Ack("full", each.id, str(error), retry_after_s=1.0) for each in submissions]
 
-    def claim(self) -> list[Job]:
-        """The oldest waiting chips. One that was in hand at a crash comes alone."""
+    def claim(self, after: int = 0) -> list[Job]:
+        """The oldest waiting chips beyond a number. One that was in hand at a crash comes alone."""
         query = (
             "SELECT number, attempts, id, length(content) FROM chips JOIN pixels ON chip = number "
-            "WHERE NOT finished ORDER BY number LIMIT ?"
+            "WHERE NOT finished AND number > ? ORDER BY number LIMIT ?"
         )
         with self._transaction(synced=False):  # a crash keeps this; only a power cut would not
             jobs: list[Job] = []
             size = 0
-            for number, attempts, identity, length in self._all(query, BATCH_CHIPS):
+            for number, attempts, identity, length in self._all(query, after, BATCH_CHIPS):
                 if jobs and (attempts or jobs[0].attempts > 1 or size + length > BATCH_BYTES):
                     break
                 submission = self.submission(identity)
@@ -104,7 +109,7 @@ class Store(MissionLog):
             )
             return jobs
 
-    def finish(self, outcomes: Sequence[tuple[Job, list[Record]]]) -> list[Record]:
+    def finish(self, outcomes: Sequence[Outcome]) -> list[Record]:
         """Store the results and mark their chips finished, in one synced commit."""
         with self._transaction(synced=True):
             self._db.executemany(

@@ -5,10 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from echosight_runtime.daemon.service import MOST_ATTEMPTS, Service
+from echosight_runtime.daemon.service import Service
 from echosight_runtime.daemon.settings import Watch
 from echosight_runtime.daemon.store import DiskFullError
 from echosight_runtime.daemon.submission import Submission
+from echosight_runtime.daemon.worker import MOST_ATTEMPTS
 from echosight_runtime.errors import InputError
 from echosight_runtime.readers.files import open_chips, sidecar_path
 from echosight_runtime.readers.folders import image_files
