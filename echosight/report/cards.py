@@ -12,7 +12,8 @@ from echosight_runtime.arrays import FloatArray
 from echosight_runtime.chip import Chip, Sensor
 from echosight_runtime.errors import InputError
 from echosight_runtime.pixels import clean_pixels
-from echosight_runtime.recognition.window import clutter_level, object_centre
+from echosight_runtime.recognition.clutter import clutter_level
+from echosight_runtime.recognition.locating import object_centre
 from echosight_runtime.records import printable
 from echosight_runtime.results import Result
 

@@ -22,9 +22,11 @@ from echosight_runtime.geometry import Position
 from echosight_runtime.pixels import Pixels, clean_pixels
 from echosight_runtime.recognition.enrolment import enrol
 from echosight_runtime.recognition.gallery import Gallery
+from echosight_runtime.recognition.locating import object_centre
 from echosight_runtime.recognition.recogniser import Extractor, Recogniser, Sighting
-from echosight_runtime.recognition.window import object_centre
 from echosight_runtime.results import Focused, Prediction, Result
+
+CHIPS_A_TASK = 8
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -105,7 +107,9 @@ class Chain:
     ) -> list[Answer]:
         if self.backend.extractor.closed:
             raise BackendError("the pipeline has been closed")
-        size = self.backend.extractor.most_batch
+        # Several chips to a task keep each stage in the cache, but every thread must get some.
+        shared = min(CHIPS_A_TASK, -(-len(items) // self.threads))
+        size = max(self.backend.extractor.most_batch, shared)
         batches = [items[start : start + size] for start in range(0, len(items), size)]
         spread = self._pool.map if self.threads > 1 and len(batches) > 1 else map
         return [answer for answers in spread(work, batches) for answer in answers]

@@ -6,6 +6,7 @@ from support import UP, as_bytes, clutter
 import echosight
 from echosight import Chip, Gallery, InputError
 from echosight_runtime.recognition.head import Head, Views, squared_distances
+from echosight_runtime.recognition.neighbours import nearest_neighbours
 from echosight_simulation.survey import CLASSES, Planted
 from echosight_train.ftl.simulated import simulated_survey
 
@@ -152,6 +153,17 @@ def test_archives_help_though_unbalanced_and_mostly_clutter_and_strangers(pipeli
         gains.append(taught - alone)
         assert all(int(each.id.split()[1]) < len(objects) for each in galleries[1].learned)
     assert np.mean(gains) > 0
+
+
+@pytest.mark.parametrize(("count", "least_recall"), [(500, 1), (8000, 0.95)])
+def test_neighbours_are_found_exactly_in_a_small_archive_and_nearly_in_a_large(
+    count, least_recall, rng
+):
+    points = np.cos(rng.normal(size=(count, 4)) @ rng.normal(size=(4, 96))).astype("f4")
+    points /= np.linalg.norm(points, axis=1, keepdims=True)
+    truths = np.argsort(-points[:200] @ points.T)[:, :6]
+    found = nearest_neighbours(points, 6)[0][:200]
+    assert (truths[:, :, None] == found[:, None]).any(axis=2).mean() >= least_recall
 
 
 def test_leave_one_out_is_what_refitting_without_each_example_gives(rng):

@@ -7,7 +7,7 @@ from scipy import ndimage
 from echosight_runtime.arrays import FloatArray, IntArray
 from echosight_runtime.chip import Chip, Detection
 from echosight_runtime.pixels import Pixels
-from echosight_runtime.recognition.window import clutter_level
+from echosight_runtime.recognition.clutter import clutter_level
 
 
 def measured(detection: Detection, chip: Chip, pixels: Pixels) -> Detection:

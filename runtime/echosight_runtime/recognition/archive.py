@@ -11,6 +11,7 @@ from scipy import linalg, sparse, special
 from echosight_runtime.arrays import BoolArray, FloatArray, IntArray
 from echosight_runtime.recognition.confidence import Witness, probabilities
 from echosight_runtime.recognition.head import Head, Views, squared_distances
+from echosight_runtime.recognition.neighbours import nearest_neighbours
 
 MOST_LEARNED = 1200
 MOST_A_CLASS = 120
@@ -88,16 +89,11 @@ def _coordinates(features: FloatArray) -> tuple[FloatArray, FloatArray]:
 
 def _neighbour_graph(points: FloatArray) -> sparse.csr_array:
     """Each row averages a chip and its nearest neighbours, if they are close and it is mutual."""
-    columns, similarities = [], []
-    for start in range(0, len(points), 256):
-        similarity = points[start : start + 256] @ points.T
-        nearest = np.argpartition(similarity, -NEIGHBOURS - 1, axis=1)[:, -NEIGHBOURS - 1 :]
-        columns.append(nearest.ravel())
-        similarities.append(np.take_along_axis(similarity, nearest, 1).ravel())
+    columns, similarities = nearest_neighbours(points, NEIGHBOURS + 1)
     # In a sparse archive even the nearest chip is as likely to be of another class.
-    closeness = special.expit((np.concatenate(similarities) - CLOSE) / CLOSE_WIDTH)
+    closeness = special.expit((similarities.ravel() - CLOSE) / CLOSE_WIDTH)
     rows = np.repeat(np.arange(len(points)), NEIGHBOURS + 1)
-    links = sparse.csr_array((closeness, (rows, np.concatenate(columns))), (len(points),) * 2)
+    links = sparse.csr_array((closeness, (rows, columns.ravel())), (len(points),) * 2)
     links = links.multiply(links.T > 0) + ONE_WAY_LINK * links
     return sparse.csr_array(links.multiply(1 / links.sum(axis=1)[:, None]))
 
@@ -113,7 +109,7 @@ def _known(witness: Witness, archive: FloatArray, calibration: FloatArray) -> Fl
     distances = (
         row for part in _chunks(archive) for row in squared_distances(part, witness.references)
     )
-    return probabilities(np.array([witness.clues(row)[1] for row in distances]), calibration)[:, 0]
+    return np.array([probabilities(witness.clues(row)[1], calibration)[0] for row in distances])
 
 
 def _surest(margins: FloatArray, members: BoolArray, quota: int, most: int) -> IntArray:

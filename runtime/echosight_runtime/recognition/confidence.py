@@ -1,6 +1,6 @@
 """How far to trust the head: clues that mean the same in any gallery, and their calibration."""
 
-from collections.abc import Sequence
+import math
 
 import numpy as np
 
@@ -20,30 +20,25 @@ class Witness:
         self.head = Head(views, between)
         apart = np.where(views.owners[:, None] != views.owners, between, np.inf)
         same = views.classes[:, None] == views.classes
-        self.reach = _typical(np.where(same, apart, np.inf).min(1), views, 0.7 * self.head.scale)
-        self.room = _typical(np.where(same, np.inf, apart).min(1), views, 0.9 * self.head.scale)
+        reach = _typical(np.where(same, apart, np.inf).min(1), views, 0.7 * self.head.scale)
+        room = _typical(np.where(same, np.inf, apart).min(1), views, 0.9 * self.head.scale)
+        self._by_class = np.stack([reach, room, self.head.sizes, self.head.gains], axis=1)
         # An enrolled class may itself be bare ground, such as water.
         to_ground = squared_distances(ground, views.features)
-        distinct = to_ground.min(1) > 0.6 * self.reach[views.classes[to_ground.argmin(1)]]
+        distinct = to_ground.min(1) > 0.6 * reach[views.classes[to_ground.argmin(1)]]
         self.references = np.concatenate([views.features, ground[distinct]])
 
     def clues(self, distances: FloatArray) -> tuple[int, FloatArray]:
         """From one chip's squared distances to `references`: its class, and the clues."""
         head = self.head
         scores = head.scores(distances[: len(head.weights)])
-        best = int(scores.argmax())
-        facts = (
-            head.scale,
-            float(self.reach[best]),
-            float(self.room[best]),
-            float(head.sizes[best]),
-        )
-        return best, _clues(distances, head.views.classes, scores / head.gains, best, facts)
+        return _clues(distances, head.views.classes, scores, head.scale, self._by_class)
 
 
-def probabilities(clues: FloatArray, calibration: Sequence[float] | FloatArray) -> FloatArray:
+def probabilities(clues: FloatArray, calibration: FloatArray) -> tuple[float, float]:
     """That the chip is of an enrolled class, and that its nearest class is then the right one."""
-    return 0.5 + 0.5 * np.tanh(clues @ np.reshape(calibration, (CLUES, 2)) / 2)
+    known, right = (clues @ calibration.reshape(CLUES, 2)).tolist()
+    return 0.5 + 0.5 * math.tanh(known / 2), 0.5 + 0.5 * math.tanh(right / 2)
 
 
 def _typical(distances: FloatArray, views: Views, default: float) -> FloatArray:
@@ -61,10 +56,14 @@ def _clues(
     distances: FloatArray,
     classes: IntArray,
     scores: FloatArray,
-    best: int,
-    facts: tuple[float, float, float, float],
-) -> FloatArray:
-    scale, reach, room, size = facts
+    scale: float,
+    by_class: FloatArray,
+) -> tuple[int, FloatArray]:
+    best = 0
+    for index in range(len(scores)):
+        best = index if scores[index] > scores[best] else best
+    reach, room, size = by_class[best, 0], by_class[best, 1], by_class[best, 2]
+    score = scores[best] / by_class[best, 3]
     own = other = ground = 4.0
     mean = runner_up = 0.0
     for index in range(len(distances)):
@@ -76,15 +75,17 @@ def _clues(
             other = min(other, distances[index])
         mean += distances[index] / len(classes) if index < len(classes) else 0
     for index in range(len(scores)):
-        runner_up = runner_up if index == best else max(runner_up, scores[index])
+        runner_up = (
+            runner_up if index == best else max(runner_up, scores[index] / by_class[index, 3])
+        )
     own, shots = max(own, 0.05 * scale), np.log(min(size, 50))
     rivals = len(scores) > 1
     clues = np.empty(CLUES)
     clues[0], clues[1], clues[2], clues[3] = 1, shots, size == 1, 1 / len(scores)
-    clues[4], clues[5] = scores[best], scores[best] - runner_up
+    clues[4], clues[5] = score, score - runner_up
     clues[6], clues[7], clues[8] = np.log(own / scale), np.log(own / reach), np.log(own / room)
     clues[9] = rivals * np.log(max(other, 0.05 * scale) / own)
     clues[10] = min(np.log(max(ground, 0.01) / own), 0.25)
     clues[11] = max(np.log(mean / scale + 1e-3), 0)
-    clues[12], clues[13] = scores[best] * shots, scores[best] / len(scores)
-    return clues
+    clues[12], clues[13] = score * shots, score / len(scores)
+    return best, clues

@@ -10,7 +10,7 @@ from echosight_runtime.arrays import Array, FloatArray
 from echosight_runtime.compiled import kernel
 from echosight_runtime.errors import InputError
 from echosight_runtime.pixels import data_bounds
-from echosight_runtime.recognition.window import Framing, cut_window, find_region
+from echosight_runtime.recognition.window import Framing, cut_window, field_of_view
 
 KEPT_SIDE_PX = 256
 WIDEST_SPACING_RATIO = 16
@@ -27,7 +27,7 @@ class Example:
     """Upright float16 at the gallery's pixel spacing, at most 1."""
 
     def window(self, framing: Framing, side: int) -> FloatArray:
-        return cut_window(self.amplitude.astype(np.float32), framing, side)
+        return cut_window(self.amplitude, framing, side)
 
 
 def at_spacing(
@@ -54,7 +54,7 @@ def compact(amplitude: FloatArray, framing: Framing, margin: float) -> Array:
     """What is worth keeping of a chip: `margin` fields of view round its object, or a small box."""
     if framing.field_px is not None:
         wider = (margin * framing.field_px[0], margin * framing.field_px[1])
-        amplitude = amplitude[find_region(amplitude, Framing(wider, framing.ceiling))]
+        amplitude = field_of_view(amplitude, Framing(wider, framing.ceiling))
     elif max(amplitude.shape) > margin * KEPT_SIDE_PX / 4:
         size = [min(side, int(margin * KEPT_SIDE_PX / 4)) for side in amplitude.shape[::-1]]
         amplitude = np.asarray(

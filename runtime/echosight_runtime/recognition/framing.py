@@ -5,13 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from echosight_runtime.arrays import FloatArray
-from echosight_runtime.recognition.window import (
-    CEILING_TONE,
-    Framing,
-    clutter_level,
-    find_region,
-    tone,
-)
+from echosight_runtime.recognition.clutter import clutter_level
+from echosight_runtime.recognition.window import CEILING_TONE, Framing, field_of_view, tone
 
 FIELD_SHAPE = (1.25, 1.0)  # longer in range, for the shadow
 FIELD_PER_OBJECT = 1.9
@@ -40,7 +35,7 @@ def choose_framing(amplitudes: Sequence[FloatArray]) -> Framing:
     width = 64 * 2 ** (round(2 * np.log2(wanted / 64)) / 2)
     rows, columns = np.minimum(np.multiply(FIELD_SHAPE, width).round(), np.median(shapes, axis=0))
     rough = Framing((float(rows), float(columns)), ceiling)
-    return Framing(rough.field_px, _ceiling([each[find_region(each, rough)] for each in studied]))
+    return Framing(rough.field_px, _ceiling([field_of_view(each, rough) for each in studied]))
 
 
 def _ceiling(amplitudes: Sequence[FloatArray]) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 from echosight_runtime.arrays import FloatArray, IntArray
 from echosight_runtime.chip import Chip
 from echosight_runtime.pixels import Pixels
+from echosight_runtime.recognition.clutter import plain
 from echosight_runtime.recognition.confidence import Witness, probabilities
 from echosight_runtime.recognition.examples import (
     Example,
@@ -19,7 +20,7 @@ from echosight_runtime.recognition.examples import (
 )
 from echosight_runtime.recognition.gallery import Gallery
 from echosight_runtime.recognition.head import Views, squared_distances_from
-from echosight_runtime.recognition.window import Framing, cut_window, find_region
+from echosight_runtime.recognition.window import Framing, field_of_view, window_and_field
 from echosight_runtime.results import Prediction
 
 MIRRORED_UP_TO = 30  # in a larger class, mirror images add time and nothing else
@@ -77,7 +78,7 @@ class Recogniser:
     def __init__(self, gallery: Gallery, extractor: Extractor) -> None:
         self.framing, self.extractor = gallery.framing, extractor
         self.facts, self._spacing_m = gallery.sensor.facts(), gallery.sensor.spacing_m
-        self.names, self.ids = list(gallery.classes), [each.id for each in gallery.examples]
+        self.names = list(gallery.classes)
         if extractor.id not in gallery.features:
             parts = [embed_examples(gallery.examples, gallery.framing, extractor)]
             if gallery.learned:
@@ -87,29 +88,31 @@ class Recogniser:
         features = gallery.features[extractor.id]
         given = len(features) - len(gallery.learned)
         views, ground = labelled_views(gallery.examples, features[:given])
-        self._given = views
+        self._views_of = [np.flatnonzero(views.classes == n) for n in range(len(self.names))]
+        self._ids = [gallery.examples[owner].id for owner in views.owners]
         if gallery.learned:
             classes = [self.names.index(each.label) for each in gallery.learned]
             views = views.joined(features[given:], np.array(classes))
         self._witness = Witness(views, ground)
         step = -(-len(gallery.examples) // 200)
-        seen = [self._roughness(e.amplitude.astype(np.float32)) for e in gallery.examples[::step]]
+        fields = (field_of_view(each.amplitude, self.framing) for each in gallery.examples[::step])
+        seen = [roughness(plain(field)) for field in fields]
         self._usual = (min(seen) / ROUGHNESS_TOLERANCE, max(seen) * ROUGHNESS_TOLERANCE)
 
     def sight(self, chip: Chip, pixels: Pixels) -> Sighting:
         amplitude = at_spacing(pixels.amplitude, chip.spacing_m, self._spacing_m)
-        field = np.ascontiguousarray(amplitude[find_region(amplitude, self.framing)])
+        window, field = window_and_field(amplitude, self.framing, self.extractor.side)
         objection = None
-        if field.max() - field.min() <= 1e-6 * field.max():
+        if _is_flat(field):
             objection = "the chip is empty"
         elif pixels.misstated or not (
-            chip.is_complex or self._usual[0] <= roughness(field) <= self._usual[1]
+            chip.is_complex or self._usual[0] <= roughness(plain(field)) <= self._usual[1]
         ):
             objection = (
                 f"its statistics contradict the scale {chip.scale or 'amplitude'!r}; "
                 "state its own scale: amplitude, power or decibels"
             )
-        return Sighting(cut_window(field, self.framing, self.extractor.side), objection)
+        return Sighting(window, objection)
 
     def name(self, feature: FloatArray, sighting: Sighting) -> Prediction:
         objection = sighting.objection
@@ -117,19 +120,20 @@ class Recogniser:
         distances = squared_distances_from(feature, self._witness.references)
         best, clues = self._witness.clues(distances)
         known, right = probabilities(clues, self.extractor.calibration)
-        own = np.flatnonzero(self._given.classes == best)
-        example = self.ids[self._given.owners[own[distances[own].argmin()]]]
+        own = self._views_of[best]
+        example = self._ids[own[distances[own].argmin()]]
         nearest = self.names[best]
         if objection:
             return Prediction(None, nearest, 0.0, example, objection)
         if known < LEAST_KNOWN:
-            return Prediction(
-                None, nearest, float(known * right), example, "unlike every enrolled class"
-            )
-        return Prediction(nearest, nearest, float(known * right), example)
+            return Prediction(None, nearest, known * right, example, "unlike every enrolled class")
+        return Prediction(nearest, nearest, known * right, example)
 
     def failure(self, error: str) -> Prediction:
         return Prediction(None, self.names[0], 0.0, reason=error, error=error)
 
-    def _roughness(self, amplitude: FloatArray) -> float:
-        return roughness(np.ascontiguousarray(amplitude[find_region(amplitude, self.framing)]))
+
+def _is_flat(field: FloatArray) -> bool:
+    """Two pixels nearly always settle it."""
+    first, last = field.item(0), field.item(-1)
+    return abs(first - last) <= 1e-6 * first and bool(np.ptp(field) <= 1e-6 * field.max())

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Generic, TypeVar
 
 import numpy as np
+from PIL import Image
 from scipy import ndimage
 
 from echosight_runtime.arrays import FloatArray, Rng
+from echosight_runtime.recognition.clutter import clutter_level
 from echosight_runtime.recognition.examples import Example
-from echosight_runtime.recognition.window import Framing, clutter_level
+from echosight_runtime.recognition.window import Framing
 from echosight_simulation import ground
 from echosight_simulation.imaging import Placement, Sensor, render
 from echosight_simulation.seabed_objects import random_seabed_object
@@ -21,36 +24,41 @@ View = tuple[FloatArray, Framing]
 CANVAS = (96, 72)
 FIELD_PX = (80.0, 64.0)
 SURVEY_CLASSES, SURVEY_VIEWS = 10, 22
+MOST_KEPT = 3000  # objects, which take longer to build than to image
+
+Thing = TypeVar("Thing")
 
 
 @dataclass
-class SimulatedEngine:
+class SimulatedEngine(Generic[Thing]):
     """Each class is one random object. What a survey holds constant is constant in a class."""
 
     classes: int
     seed: int
-    make_target: Callable[[Rng], Target]
-    view_target: Callable[[Target, Rng, Rng], View]
+    make_target: Callable[[Rng], Thing]
+    view_target: Callable[[Thing, Rng, Rng], View]
     one_survey: bool = False
     """Image every class with the same sensor and display, as one gallery's would be."""
-    _targets: dict[int, Target] = field(default_factory=dict)
+    _targets: dict[int, Thing] = field(default_factory=dict)
 
     def view(self, label: int, rng: Rng) -> View:
         if label not in self._targets:
+            if len(self._targets) == MOST_KEPT:
+                self._targets.popitem()
             self._targets[label] = self.make_target(np.random.default_rng([self.seed, label, 0]))
         survey = np.random.default_rng([self.seed, 0 if self.one_survey else label, 1])
         return self.view_target(self._targets[label], survey, rng)
 
 
-def vehicles(classes: int, seed: int) -> SimulatedEngine:
+def vehicles(classes: int, seed: int) -> SimulatedEngine[Target]:
     return SimulatedEngine(classes, seed, random_vehicle, _view_vehicle)
 
 
-def seabed_objects(classes: int, seed: int) -> SimulatedEngine:
+def seabed_objects(classes: int, seed: int) -> SimulatedEngine[Target]:
     return SimulatedEngine(classes, seed, random_seabed_object, _view_seabed_object)
 
 
-def ships(classes: int, seed: int) -> SimulatedEngine:
+def ships(classes: int, seed: int) -> SimulatedEngine[Target]:
     return SimulatedEngine(classes, seed, random_ship, _view_ship)
 
 
@@ -64,7 +72,7 @@ def simulated_survey(number: int, rng: Rng, views: int = SURVEY_VIEWS) -> list[E
 
 def _view_vehicle(target: Target, survey: Rng, rng: Rng) -> View:
     depression = survey.uniform(15, 17) if survey.random() < 0.8 else survey.uniform(17, 40)
-    depression += rng.uniform(-1.5, 1.5) + rng.uniform(0, 15) * (rng.random() < 0.08)
+    depression += rng.uniform(-1.5, 1.5) + rng.uniform(0, 15) * (rng.random() < 0.12)
     band = rng.uniform(0.7, 0.9)
     sensor = Sensor(
         pixel_m=0.2 * survey.lognormal(0, 0.06),
@@ -82,7 +90,7 @@ def _view_vehicle(target: Target, survey: Rng, rng: Rng) -> View:
 
 
 def _view_seabed_object(target: Target, survey: Rng, rng: Rng) -> View:
-    length_px, boxed, turns = survey.uniform(24, 46), survey.random() < 0.7, survey.integers(-4, 4)
+    length_px, in_box = survey.uniform(24, 46), survey.random() < 0.7
     sensor = Sensor(
         pixel_m=max(target.length_m / length_px, target.spacing_m),
         depression_deg=survey.uniform(12, 45) * rng.lognormal(0, 0.15),
@@ -92,17 +100,12 @@ def _view_seabed_object(target: Target, survey: Rng, rng: Rng) -> View:
     )
     amplitude = _image(ground.seabed(CANVAS, rng), target, sensor, rng, gain_spread=0.3)
     amplitude = as_displayed(amplitude, survey, rng)
-    if not boxed:
+    if not in_box:
         return amplitude, Framing(FIELD_PX, loose_ceiling(amplitude, rng))
     half = target.length_m / sensor.pixel_m / 2
-    above, below, left, right = (half * rng.uniform([0.9, 0.8, 0.9, 0.9], [2.2, 1.3, 1.4, 1.4])) + 2
-    box = amplitude[
-        max(0, int(60 - above)) : int(60 + below), max(0, int(36 - left)) : int(36 + right)
-    ]
-    # Pictures from forward-looking sonars are saved with range along any side.
-    return np.ascontiguousarray(np.rot90(box, max(int(turns), 0))), Framing(
-        None, loose_ceiling(box, rng)
-    )
+    reach = half * rng.uniform([0.9, 0.8, 0.9, 0.9], [2.2, 1.3, 1.4, 1.4]) + 2
+    box = boxed(amplitude, (60, 36), reach, survey, rng)
+    return box, Framing(None, loose_ceiling(box, rng))
 
 
 def _view_ship(target: Target, survey: Rng, rng: Rng) -> View:
@@ -131,7 +134,30 @@ def as_displayed(amplitude: FloatArray, survey: Rng, rng: Rng) -> FloatArray:
     shown = ndimage.gaussian_filter(amplitude, looks) ** (
         survey.uniform(0.3, 1.2) * rng.uniform(0.85, 1.15)
     )
-    return np.minimum(shown, float(shown.max()) * rng.uniform(0.55, 1.2))
+    usual = float(shown.mean())
+    return np.minimum(shown, usual + (float(shown.max()) - usual) * rng.uniform(0.5, 1.2))
+
+
+def boxed(
+    amplitude: FloatArray, centre: tuple[float, float], reach: FloatArray, survey: Rng, rng: Rng
+) -> FloatArray:
+    """Cut a box that reaches so far above, below, left and right of an object.
+
+    A forward-looking sonar draws a fan, in which range slants, and may save it any way up.
+    """
+    (row, column), fan_deg, turns = centre, survey.choice([0, 15, 40]), survey.integers(-4, 4)
+    slanted = Image.fromarray(amplitude).rotate(
+        rng.uniform(-fan_deg, fan_deg),
+        Image.Resampling.BILINEAR,
+        center=(column, row),
+        fillcolor=float(amplitude[-1].mean()),
+    )
+    above, below, left, right = reach
+    box = np.asarray(slanted)[
+        max(0, int(row - above)) : int(row + below),
+        max(0, int(column - left)) : int(column + right),
+    ]
+    return np.array(np.rot90(box, max(int(turns), 0)), order="C")
 
 
 def loose_ceiling(amplitude: FloatArray, rng: Rng) -> float:
