@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import tee
 from pathlib import Path
 
 import msgspec
@@ -12,7 +13,7 @@ from echosight_runtime.chain import Chain
 from echosight_runtime.chip import Chip
 from echosight_runtime.errors import InputError
 from echosight_runtime.progress import progress
-from echosight_runtime.readers.folders import image_files, labelled_files
+from echosight_runtime.readers.folders import image_files, labelled_files, loose_files
 from echosight_runtime.readers.stored import Choice
 from echosight_runtime.recognition.enrolment import MOST_ARCHIVED, MOST_EXAMPLES, example_amplitude
 from echosight_runtime.recognition.gallery import Gallery
@@ -44,9 +45,12 @@ class Gatherer:
 
     def examples(self, source: Path) -> list[tuple[Chip, str]]:
         labelled = self._corrected(source) if source.is_file() else self._foldered(source)
+        # Both streams keep their order, so each label meets its own chip's outcome.
+        for_items, for_labels = tee(labelled)
+        outcomes = self._usable(item for item, _ in for_items)
         examples = []
-        for item, label in labelled:
-            for chip in self._usable(iter([item])):
+        for chip, (_, label) in zip(outcomes, for_labels, strict=True):
+            if chip:
                 examples.append((replace(chip, id=printable(chip.id or "")), printable(label)))
             if len(examples) > MOST_EXAMPLES:
                 raise InputError(f"{source}: a gallery may hold at most {MOST_EXAMPLES:,} examples")
@@ -59,18 +63,21 @@ class Gatherer:
         if len(files) > MOST_ARCHIVED:
             raise InputError(f"{folder}: an archive may hold at most {MOST_ARCHIVED:,} chips")
         paths = progress(files, "archive", len(files))
-        return self._usable(item for path in paths for item in self.reading.chips(path))
+        return filter(None, self._usable(c for path in paths for c in self.reading.chips(path)))
 
-    def _usable(self, items: Iterator[Chip | Record]) -> Iterator[Chip]:
+    def _usable(self, items: Iterator[Chip | Record]) -> Iterator[Chip | None]:
+        """Each item refocused, or None once its fault has been reported."""
         for outcome in processed(items, self.chain, None):
             if isinstance(outcome, Record):
                 self.complain(outcome.error or "")
+                yield None
                 continue
             chip = replace(outcome[0], image=outcome[1].focused.image)
             try:
                 example_amplitude(chip, self.reading.sensor, 0)
             except InputError as error:
                 self.complain(str(error))
+                yield None
             else:
                 yield chip
 
@@ -78,9 +85,8 @@ class Gatherer:
         classes = labelled_files(folder)
         for label in (label for label, files in classes.items() if not files):
             self.complain(f"{folder / label}: holds no chips, so that class is not enrolled")
-        for stray in image_files([folder]):
-            if stray.parent == folder:
-                self.complain(f"{stray}: is in no class's subfolder, so it is not enrolled")
+        for stray in loose_files(folder):
+            self.complain(f"{stray}: is in no class's subfolder, so it is not enrolled")
         listed = [(path, label) for label, files in classes.items() for path in files]
         if len(listed) > MOST_EXAMPLES:
             raise InputError(f"{folder}: a gallery may hold at most {MOST_EXAMPLES:,} examples")

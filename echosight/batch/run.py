@@ -130,13 +130,14 @@ class Run:
 
 def unique_ids(records: Iterator[Record]) -> Iterator[Record]:
     """Sidecars can give two chips one id, so a repeat gets a number."""
-    seen: Counter[str] = Counter()
+    uses: Counter[str] = Counter()
     for record in records:
-        seen[record.id] += 1
-        repeats = seen[record.id]
-        yield (
-            record if repeats == 1 else msgspec.structs.replace(record, id=f"{record.id}~{repeats}")
-        )
+        identity = record.id
+        while identity in uses:
+            uses[record.id] += 1
+            identity = f"{record.id}~{uses[record.id]}"
+        uses[identity] = 1
+        yield msgspec.structs.replace(record, id=identity)
 
 
 def _noting(records: Iterator[Record], noted: list[Record]) -> Iterator[Record]:

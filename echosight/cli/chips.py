@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from echosight.cli import options as o
-from echosight.cli.options import print_records, reading_from, say, sensor_from
+from echosight.cli.options import files_from, print_records, reading_from, say, sensor_from
 from echosight_runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def focus(
     from echosight.pipeline import Pipeline
 
     reading = reading_from(sensor_from(sensor, range_direction, scale, pixel_spacing), array, pairs)
-    files = _files(inputs, out)
+    files = files_from(inputs, out)
     out.mkdir(parents=True, exist_ok=True)
     with Pipeline(bundle, backend=backend, threads=threads, estimators=estimator) as pipeline:
         print_records(focus_files(files, inputs, out, pipeline.chain, reading))
@@ -148,7 +148,11 @@ def run(
     from echosight_runtime.recognition.gallery import Gallery
 
     reading = reading_from(sensor_from(sensor, range_direction, scale, pixel_spacing), array, pairs)
-    files, known, detector = _files(inputs, out), Gallery.load(gallery) if gallery else None, None
+    files, known, detector = (
+        files_from(inputs, out),
+        Gallery.load(gallery) if gallery else None,
+        None,
+    )
     if detect:
         from echosight_runtime.detection.scene import Detector
 
@@ -161,14 +165,6 @@ def run(
         finally:
             if out and (out / REPORT_FILE).exists():
                 say(f"report: {out / REPORT_FILE}")
-
-
-def _files(inputs: list[Path], out: Path | None) -> list[Path]:
-    from echosight_runtime.readers.folders import image_files
-
-    if files := image_files(inputs, leaving_out=out):
-        return files
-    raise InputError(f"{', '.join(map(str, inputs))}: no images there")
 
 
 def _describe(gallery: "Gallery", path: Path) -> None:

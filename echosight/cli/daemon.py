@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from echosight.cli import options as o
-from echosight.cli.options import print_records, reading_from, say, sensor_from
+from echosight.cli.options import files_from, print_records, reading_from, say, sensor_from
 from echosight_runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -78,13 +78,13 @@ def send(
 ) -> None:
     """Send files to the daemon, and print its result for each as a JSON line."""
     from echosight.batch.send import send_files
-    from echosight_runtime.readers.folders import image_files
 
     if label and detect:
         raise InputError("--label enrols chips, so it cannot go with --detect")
     reading = reading_from(sensor_from(sensor, range_direction, scale, pixel_spacing), array, pairs)
+    files = files_from(inputs)
     with _client(address, keys, timeout) as client:
-        print_records(send_files(image_files(inputs), reading, client, detect, label))
+        print_records(send_files(files, reading, client, detect, label))
 
 
 @app.command()

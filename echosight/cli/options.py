@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from echosight_runtime.errors import InputError
+
 if TYPE_CHECKING:
     from echosight.batch.inputs import Reading
     from echosight_runtime.chip import Sensor
@@ -107,3 +109,11 @@ def print_records(records: "Iterable[Record]") -> None:
     if failed:
         say(f"{failed} of {total} failed; each has an `error` line")
         raise typer.Exit(1)
+
+
+def files_from(inputs: list[Path], out: Path | None = None) -> list[Path]:
+    from echosight_runtime.readers.folders import image_files
+
+    if files := image_files(inputs, leaving_out=out):
+        return files
+    raise InputError(f"{', '.join(map(str, inputs))}: no images there")

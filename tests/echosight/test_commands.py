@@ -21,6 +21,8 @@ from support import (
 )
 
 import echosight
+from echosight.batch.run import unique_ids
+from echosight_runtime.records import Record
 
 NAMES = {"carrier": "=1+cmd|' calc'!A0", "lorry": "camión grande"}
 
@@ -203,3 +205,12 @@ def test_the_self_test_prints_json():
     outcome = json.loads(command("selftest", "--json").stdout)
     assert outcome["passed"]
     assert outcome["versions"]["numpy"] == np.__version__
+
+
+def test_repeated_ids_are_numbered_without_meeting_a_real_one():
+    records = unique_ids(Record(1, name, "") for name in ("a", "a~2", "a", "a", "a~3"))
+    assert [record.id for record in records] == ["a", "a~2", "a~3", "a~4", "a~3~2"]
+
+
+def test_sending_an_empty_folder_is_a_wrong_call(tmp_path):
+    assert "no images there" in command("send", tmp_path, status=2).stderr

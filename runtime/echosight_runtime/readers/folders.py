@@ -42,6 +42,15 @@ def labelled_files(folder: Path) -> dict[str, list[Path]]:
     return classes
 
 
+def loose_files(folder: Path) -> list[Path]:
+    """The images in a folder itself, and not in its subfolders."""
+    return [path for path in sorted(folder.iterdir()) if path.is_file() and _may_be_image(path)]
+
+
+def _may_be_image(path: Path) -> bool:
+    return not is_litter(path.name) and path.suffix.lower() not in _NOT_IMAGES
+
+
 def _walk(folder: Path, leaving_out: Path | None, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     real = folder.resolve()
     if real in above or (above and leaving_out and real == leaving_out.resolve()):
@@ -56,5 +65,5 @@ def _walk(folder: Path, leaving_out: Path | None, above: tuple[Path, ...] = ()) 
             continue
         if member.is_dir():
             yield from _walk(member, leaving_out, (*above, real))
-        elif member.suffix.lower() not in _NOT_IMAGES:
+        elif _may_be_image(member):
             yield member
