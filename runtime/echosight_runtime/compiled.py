@@ -4,23 +4,30 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+integer = cast(Callable[[Any], int], np.intp)
+"""`int` for kernels. A constant passed through it does not make numba compile its callee again."""
+
+_SHARED = {"cache": True, "fastmath": True, "error_model": "numpy"}
+_UNWRAPPED = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use and cache on disk. Kernels release the GIL and assume finite input."""
-    compiler = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-    return cast(Function, compiler(function))
+    return cast(Function, numba.njit(**_SHARED, nogil=True, no_cfunc_wrapper=True)(function))
 
 
 def inner(function: Function) -> Function:
     """A kernel that only other kernels call. It needs no Python wrapper, so it compiles sooner."""
-    compiler = numba.njit(
-        cache=True,
-        fastmath=True,
-        error_model="numpy",
-        no_cpython_wrapper=True,
-        no_cfunc_wrapper=True,
-    )
-    return cast(Function, compiler(function))
+    return cast(Function, numba.njit(**_SHARED, **_UNWRAPPED)(function))
+
+
+def borrowing(function: Function) -> Function:
+    """An inner kernel that neither makes nor returns arrays.
+
+    It need not count references, which takes an atomic instruction for every view.
+    """
+    return cast(Function, numba.njit(**_SHARED, **_UNWRAPPED, _nrt=False)(function))

@@ -3,15 +3,19 @@
 That form is upright: (range, azimuth), with shadows pointing up.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from echosight_runtime.arrays import Array, BoolArray, FloatArray
+from echosight_runtime.arrays import Array, BoolArray, ComplexArray, FloatArray
 from echosight_runtime.chip import Chip
+from echosight_runtime.compiled import kernel
 from echosight_runtime.errors import InputError
 from echosight_runtime.geometry import Direction
 
+STRIP_PX = 8  # a cache line
 WIDEST_DECIBELS = 300.0
 SPECKLE_STEP_DB = 4.77  # the median difference between two independent samples of speckle
 
@@ -36,8 +40,7 @@ class Pixels:
     @property
     def amplitude_as_given(self) -> FloatArray:
         """Turned back to the orientation of the chip's own array."""
-        lines = self.amplitude[::-1] if self.direction in ("down", "right") else self.amplitude
-        return np.ascontiguousarray(lines.T if self.direction in ("left", "right") else lines)
+        return np.ascontiguousarray(as_given(self.amplitude, self.direction))
 
 
 def upright(image: Array, direction: Direction) -> Array:
@@ -46,40 +49,74 @@ def upright(image: Array, direction: Direction) -> Array:
     return lines[::-1] if direction in ("down", "right") else lines
 
 
+def as_given(values: Array, direction: Direction) -> Array:
+    """The view that undoes `upright`."""
+    lines = values[::-1] if direction in ("down", "right") else values
+    return lines.T if direction in ("left", "right") else lines
+
+
 def clean_pixels(chip: Chip, direction: Direction) -> Pixels:
     image, missing = chip.image, None
-    if np.ma.isMaskedArray(image):
+    if type(image) is not np.ndarray and np.ma.isMaskedArray(image):
         image = np.ma.filled(image.astype(np.result_type(image.dtype, np.float32)), np.nan)
     misstated = not chip.is_complex and chip.scale != "decibels" and often_negative(image)
     if not chip.is_complex:
         image = to_amplitude(image, "decibels" if misstated else chip.scale)
-    gain = float(np.abs(image).max())
-    if not np.isfinite(gain):
+    gain = _peak(image)
+    if not math.isfinite(gain):
         missing = ~np.isfinite(image)
         if missing.all():
             raise InputError("every pixel is NaN or infinite")
         image = np.where(missing, 0, image)
-        gain = float(np.abs(image).max())
-    values = np.empty(
-        upright(image, direction).shape, np.complex64 if chip.is_complex else np.float32
-    )
+        gain = _peak(image)
+    lines, dtype = upright(image, direction), np.complex64 if chip.is_complex else np.float32
     if gain > 1e-30:
-        copy_scaled(upright(image, direction), 1 / gain, values)
+        values = scaled(lines, 1 / gain, dtype)
     else:
-        values[...] = upright(image, direction).astype(np.result_type(image, float)) / (gain or 1)
+        values = (lines.astype(np.result_type(image, float)) / (gain or 1)).astype(dtype, "C")
     return Pixels(values, direction, gain, missing, misstated)
 
 
-def copy_scaled(source: Array, gain: float, target: Array) -> None:
-    """A large array is transposed in strips, which stay in the cache."""
-    transposed = (
-        abs(source.strides[1]) > source.itemsize or abs(target.strides[1]) > target.itemsize
-    )
-    step = 16 if transposed and source.size > 2**15 else source.shape[1]
-    wider = np.result_type(source, target)
-    for left in range(0, source.shape[1], step):
-        strip = np.s_[:, left : left + step]
-        np.multiply(source[strip], gain, out=target[strip], dtype=wider, casting="same_kind")
+def _peak(image: Array) -> float:
+    """The largest magnitude. It is not finite if any pixel is not."""
+    if image.dtype != np.complex64:
+        return float(np.abs(image).max())
+    return math.sqrt(np.int64(_peak_power_bits(image.ravel("K"))).view(np.float64))
+
+
+@kernel
+def _peak_power_bits(pixels: ComplexArray) -> int:
+    """As integers, powers keep their order, and infinity and NaN come above them all."""
+    peak = 0
+    for index in range(len(pixels)):
+        re, im = np.float64(pixels[index].real), np.float64(pixels[index].imag)
+        peak = max(peak, int(np.float64(re * re + im * im).view(np.int64)) & (2**63 - 1))
+    return peak
+
+
+def scaled(source: Array, gain: float, dtype: DTypeLike) -> Array:
+    """A contiguous copy, times `gain`."""
+    target = np.empty(source.shape, dtype)
+    if source.dtype == target.dtype == np.complex64:
+        _copy_scaled(source, gain, target)
+    else:
+        wider = np.result_type(source, target)
+        np.multiply(source, gain, out=target, dtype=wider, casting="same_kind")
+    return target
+
+
+@kernel
+def _copy_scaled(source: ComplexArray, gain: float, target: ComplexArray) -> None:
+    """A transposed source is read in strips, which stay in the cache."""
+    height, width = source.shape
+    step = STRIP_PX if abs(source.strides[1]) > abs(source.strides[0]) else width
+    factor = np.float32(gain)
+    for left in range(0, width, step):
+        for row in range(height):
+            for offset in range(min(step, width - left)):
+                column = np.uintp(left + offset)
+                pixel = source[row, column]
+                target[row, column] = complex(pixel.real * factor, pixel.imag * factor)
 
 
 def to_amplitude(

@@ -8,16 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
-from echosight_runtime.focus import descent
-from echosight_runtime.focus.aperture import choose_tiles, measure_aperture
+from echosight_runtime.focus import likelihood
+from echosight_runtime.focus.aperture import measure_aperture
 from echosight_runtime.focus.estimators import named_estimators
 from echosight_runtime.focus.evidence import corrected_versions
+from echosight_runtime.focus.tiling import choose_tiles
 
 
 @contextmanager
 def compiling_in_background(say: Callable[[str], None]) -> Iterator[None]:
     """Do other work inside the block. When it ends, the kernels are in numba's cache."""
-    if any(Path(descent.descend.stats.cache_path).glob("descent.descend-*.nbi")):  # type: ignore[attr-defined]
+    if any(Path(likelihood._relay.stats.cache_path).glob("likelihood._relay-*.nbi")):  # type: ignore[attr-defined]
         yield
         return
     say("compiling the inner loops, which happens once after installing")
@@ -28,7 +29,4 @@ def compiling_in_background(say: Callable[[str], None]) -> Iterator[None]:
 if __name__ == "__main__":
     image = np.random.default_rng(0).standard_normal((32, 64), np.float32).view(np.complex64)
     aperture = measure_aperture(image, np.ones(32, np.complex64), choose_tiles(image))
-    phases = np.array(
-        [estimate(aperture) for estimate in named_estimators(None).values()], np.float32
-    )
-    corrected_versions(aperture, phases, (32, 64))
+    corrected_versions(aperture, named_estimators(None)(aperture), (32, 64))

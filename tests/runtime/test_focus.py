@@ -6,9 +6,11 @@ from support import UP, clutter, coherence, defocused, points
 
 import echosight
 from echosight_runtime.focus import tile_fft
-from echosight_runtime.focus.aperture import choose_tiles, measure_aperture
+from echosight_runtime.focus.aperture import measure_aperture
 from echosight_runtime.focus.carrier import measure_carrier
 from echosight_runtime.focus.estimators import ESTIMATORS
+from echosight_runtime.focus.phase import without_shift
+from echosight_runtime.focus.tiling import LENGTHS, choose_tiles
 from echosight_simulation.ground import smooth_field, speckle
 from echosight_simulation.imaging import Sensor, through_aperture
 
@@ -18,19 +20,20 @@ def sharp(rng):
     return points((64, 96), rng)
 
 
-@pytest.mark.parametrize("length", tile_fft.LENGTHS)
-def test_the_tile_transform_is_numpys(rng, length):
+@pytest.mark.parametrize("length", [*LENGTHS, 128, 160, 384])
+@pytest.mark.parametrize("inverse", [False, True])
+def test_the_tile_transform_is_numpys(rng, length, inverse):
     lines = speckle((length, 16), rng)
     tile = np.stack([lines.real, lines.imag], axis=1)
-    result = _transformed(tile, tile_fft.roots(length))
-    np.testing.assert_allclose(
-        result[:, 0] + 1j * result[:, 1], np.fft.fft(lines, axis=0), atol=1e-4
-    )
+    _transform(tile, inverse)
+    expected = np.fft.ifft(lines, axis=0) * length if inverse else np.fft.fft(lines, axis=0)
+    np.testing.assert_allclose(tile[:, 0] + 1j * tile[:, 1], expected, atol=2e-5 * length**0.5)
 
 
 @numba.njit
-def _transformed(tile, twiddles):
-    return tile_fft.transform(tile, tile.copy(), twiddles, 1.0)[0]
+def _transform(tile, inverse):
+    plan = tile_fft.new_plan(len(tile))
+    tile_fft.transform(tile, plan.spare, plan.inverse if inverse else plan.forward)
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)
@@ -45,7 +48,7 @@ def test_the_shadow_estimator_needs_no_bright_point(rng):
     lit = np.where(smooth_field((80, 96), 5, rng) > 0.5, 0.08, 1)
     image = defocused(through_aperture(speckle((80, 96), rng) * lit, Sensor(taper=0.6)), 40)
     aperture = measure_aperture(image, np.ones(96, "c8"), choose_tiles(image))
-    truth = aperture.without_shift(40 * fft.fftfreq(96) ** 2)
+    truth = without_shift((40 * fft.fftfreq(96) ** 2).astype("f4"), aperture.weight)
     assert aperture.rms(truth) > 1.2
     assert aperture.rms(ESTIMATORS["shadow"](aperture) - truth) < 0.25
 

@@ -72,7 +72,7 @@ def blurred_cases(chips: Sequence[Chip], count: int) -> list[Case]:
         whole = complex_image(chips[chosen].loaded(), None)
         top, left = (rng.integers(max(side - LARGEST_PX, 0) + 1) for side in whole.shape)
         truth = whole[top : top + LARGEST_PX, left : left + LARGEST_PX].copy()
-        phasors, blur_rad = measure_carrier(truth).phasors(truth.shape[1]), BLURS_RAD[index % 4]
+        phasors, blur_rad = measure_carrier(truth).phasors, BLURS_RAD[index % 4]
         image = blurred(truth * phasors, blur_rad, rng) * phasors.conj()
         cases.append(Case(cropped(truth), cropped(image), cropped(phasors[None])[0], blur_rad))
     return cases

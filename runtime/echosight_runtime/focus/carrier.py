@@ -1,86 +1,122 @@
 """Where the azimuth spectrum is centred, and how that centre drifts along the chip."""
 
-from dataclasses import dataclass
+import math
+from typing import NamedTuple
 
 import numpy as np
-from scipy import fft
 
-from echosight_runtime.arrays import ComplexArray
-from echosight_runtime.compiled import kernel
+from echosight_runtime.arrays import ComplexArray, FloatArray
+from echosight_runtime.compiled import borrowing, inner, kernel
+from echosight_runtime.focus.tile import power, read, write
+from echosight_runtime.focus.tile_fft import fast_length, new_plan, phasor, transform
+from echosight_runtime.focus.vector import LANES, square_root, store, zeros
 
 MOST_LINES = 64
 LEAST_DRIFT = 0.22  # cycles a pixel, end to end; a scene's own objects can mimic less than this
 LEAST_COHERENCE = 0.13
 
 
-@dataclass(frozen=True)
-class Carrier:
+class Carrier(NamedTuple):
     centre: float
     """Cycles a pixel, in the middle of the chip."""
     drift: float
     """The change in the centre from one pixel to the next."""
-
-    def phasors(self, length: int) -> ComplexArray:
-        """Multiplying by these along azimuth centres the spectrum."""
-        position = np.arange(length) - (length - 1) / 2
-        angle = (-2 * np.pi * self.centre - np.pi * self.drift * position) * position
-        return np.exp(1j * angle).astype(np.complex64)
+    phasors: ComplexArray
+    """Multiplying by these along azimuth centres the spectrum."""
 
 
 def measure_carrier(image: ComplexArray) -> Carrier:
     """Measure the carrier of a contiguous (range, azimuth) image from its phase steps."""
-    steps, energetic = _phase_steps(image, -(-len(image) // MOST_LINES))
-    count = len(steps)
-    coherence = np.abs(fft.fft(steps, 8 * fft.next_fast_len(count))) / count
-    peak = int(coherence.argmax())
-    before, top, after = (
-        coherence[peak - 1],
-        coherence[peak],
-        coherence[(peak + 1) % len(coherence)],
-    )
-    offset = 0.5 * (before - after) / min(before - 2 * top + after, -1e-9)
-    drift = float(((peak + offset) / len(coherence) + 0.5) % 1 - 0.5)
-    chance = 3.5 / np.sqrt(count * min(len(image), MOST_LINES))
-    if abs(drift) * count < LEAST_DRIFT or top < max(LEAST_COHERENCE, chance):
-        return Carrier(float(np.angle(energetic.sum())) / (2 * np.pi), 0.0)
-    steady = energetic @ np.exp(-2j * np.pi * drift * (np.arange(count) - (count - 1) / 2))
-    return Carrier(float(np.angle(steady)) / (2 * np.pi), drift)
+    return Carrier(*_measure(image))
 
 
 @kernel
-def _phase_steps(image: ComplexArray, skip: int) -> tuple[ComplexArray, ComplexArray]:
-    """The step from each column to the next, averaged over clutter and weighted by energy.
+def _measure(image: ComplexArray) -> tuple[float, float, ComplexArray]:
+    height, width = image.shape
+    count = width - 1
+    steps = zeros((4, count), np.float32)
+    trust = _add_phase_steps(image, steps)
+    drift, strength = _strongest_tone(steps[0], steps[1])
+    chance = 3.5 / np.sqrt(count * min(height, MOST_LINES))
+    if abs(drift) * count < LEAST_DRIFT or strength < trust * max(LEAST_COHERENCE, chance):
+        drift = 0.0
+    steady = np.complex128(0)
+    for column in range(count):
+        turn = phasor(np.float32(drift * ((count - 1) / 2 - column)))
+        steady += complex(steps[2, column], steps[3, column]) * turn
+    centre = math.atan2(steady.imag, steady.real) / (2 * np.pi)
+    phasors = zeros(width, np.complex64)
+    for column in range(width):
+        position = column - count / 2
+        cycles = (centre + drift / 2 * position) * position
+        phasors[column] = phasor(np.float32(np.floor(cycles) - cycles))
+    return centre, drift, phasors
+
+
+@borrowing
+def _mean_power(line: ComplexArray) -> float:
+    energy = np.float32(0)
+    for column in range(len(line)):
+        energy += line[column].real * line[column].real + line[column].imag * line[column].imag
+    return float(energy) / len(line)
+
+
+@borrowing
+def _add_phase_steps(image: ComplexArray, steps: FloatArray) -> float:
+    """Sum the step from each column to the next over the clutter, and then by energy.
 
     A blurred bright point is a chirp itself, so only the clutter can be trusted to show drift.
+    `steps` gets the real and imaginary parts of both. Returns the weight of all the clutter.
     """
-    count, rows = image.shape[1] - 1, range(0, len(image), skip)
-    powers = np.zeros(len(image), np.float32)
-    inverse_sum = filled = 1e-30
-    for row in rows:
-        power = np.float32(0)
-        for column in range(count + 1):
-            power += image[row, column].real ** 2 + image[row, column].imag ** 2
-        powers[row] = power / count
-        if power > 0:
-            inverse_sum, filled = inverse_sum + 1 / np.sqrt(powers[row]), filled + 1
-    quiet = np.float32((filled / inverse_sum) ** 2)
-    sums = np.zeros((5, count), np.float32)
-    for row in rows:
-        trust = np.float32(min(1.0, quiet / (powers[row] + 1e-30)) ** 2)
-        for column in range(count):
-            step = image[row, column + 1] * np.conj(image[row, column])
+    skip = -(-len(image) // MOST_LINES)
+    inverse_sum = filled = weights = 1e-30
+    for row in range(0, len(image), skip):
+        level = _mean_power(image[row])
+        if level > 0:
+            inverse_sum, filled = inverse_sum + 1 / np.sqrt(level), filled + 1
+    quiet = filled * filled / (inverse_sum * inverse_sum)
+    per_excess = np.float32(1 / (3 * quiet))
+    for row in range(0, len(image), skip):
+        line, line_weight = image[row], np.float32(0)
+        line_trust = np.float32(min(1.0, quiet / (_mean_power(line) + 1e-30)))
+        for column in range(steps.shape[1]):
+            step = line[column + 1] * line[column].conjugate()
             size = np.sqrt(step.real * step.real + step.imag * step.imag) + np.float32(1e-18)
-            excess = size / (np.float32(3) * quiet)
-            weight = trust / (np.float32(1) + excess * excess)
-            sums[0, column] += step.real / size * weight
-            sums[1, column] += step.imag / size * weight
-            sums[2, column] += step.real
-            sums[3, column] += step.imag
-            sums[4, column] += weight
-    steps, trusted = np.empty((2, count), np.complex64), 1e-30
-    for column in range(count):
-        trusted += sums[4, column] / count
-    for column in range(count):
-        steps[0, column] = complex(sums[0, column], sums[1, column]) / trusted
-        steps[1, column] = complex(sums[2, column], sums[3, column])
-    return steps[0], steps[1]
+            weight = (
+                line_trust
+                * line_trust
+                / (np.float32(1) + (size * per_excess) * (size * per_excess))
+            )
+            steps[0, column] += step.real * (weight / size)
+            steps[1, column] += step.imag * (weight / size)
+            steps[2, column] += step.real
+            steps[3, column] += step.imag
+            line_weight += weight
+        weights += float(line_weight)
+    return weights
+
+
+@inner
+def _strongest_tone(real: FloatArray, imag: FloatArray) -> tuple[float, float]:
+    """Its cycles a sample, and its height. Each lane looks a sixteenth of a bin further on."""
+    length = fast_length(len(real))
+    plan, heights = new_plan(length), zeros(length * LANES, np.float32)
+    for lane in range(LANES):
+        turn = phasor(np.float32(-lane / len(heights)))
+        plan.spare[0, 0, lane], plan.spare[0, 1, lane] = turn.real, turn.imag
+    turns = offsets = read(plan.spare, 0)
+    for row in range(len(real)):
+        write(plan.tile, row, turns * complex(real[row], imag[row]))
+        turns = turns * offsets
+    transform(plan.tile, plan.spare, plan.forward)
+    for row in range(length):
+        store(heights, row * LANES, square_root(power(read(plan.tile, row))))
+    peak, top = 0, heights[0]
+    for index in range(len(heights)):
+        if heights[index] > top:
+            peak, top = index, heights[index]
+    before, after = heights[peak - 1], heights[(peak + 1) % len(heights)]
+    cycles = (peak + 0.5 * (before - after) / min(before - 2.0 * top + after, -1e-30)) / len(
+        heights
+    )
+    return cycles - np.floor(cycles + 0.5), float(top)

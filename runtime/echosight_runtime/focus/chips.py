@@ -4,22 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from echosight_runtime.arrays import Array, ComplexArray
+from echosight_runtime.arrays import Array, ComplexArray, FloatArray
 from echosight_runtime.chip import Chip
 from echosight_runtime.errors import InputError
-from echosight_runtime.focus.aperture import (
-    SMALLEST_SIDE,
-    choose_tiles,
-    measure_aperture,
-    range_oversampling,
-)
+from echosight_runtime.focus.aperture import measure_aperture
 from echosight_runtime.focus.carrier import measure_carrier
 from echosight_runtime.focus.evidence import Versions, given_versions
 from echosight_runtime.focus.judge import Judge
 from echosight_runtime.focus.loop import Loop
 from echosight_runtime.focus.refocus import leans_left, refocus_image
+from echosight_runtime.focus.tiling import SMALLEST_SIDE, choose_tiles
 from echosight_runtime.geometry import Direction
-from echosight_runtime.pixels import Pixels, clean_pixels, copy_scaled, data_bounds, upright
+from echosight_runtime.pixels import Pixels, as_given, clean_pixels, data_bounds, scaled
 from echosight_runtime.results import Focused
 
 BOTH_AXES: tuple[Direction, ...] = ("up", "right")
@@ -41,8 +37,12 @@ def focus_chip(chip: Chip, loop: Loop) -> tuple[Focused, Pixels]:
 
 
 def unchanged(chip: Chip, error: str | None = None) -> Focused:
+    return Focused(chip.image.copy(), _no_phase(chip), error=error)
+
+
+def _no_phase(chip: Chip) -> FloatArray:
     bins = chip.image.shape[0 if chip.range_direction in ("left", "right") else 1]
-    return Focused(chip.image.copy(), np.zeros((1, 1, bins), np.float32), error=error)
+    return np.zeros((1, 1, bins), np.float32)
 
 
 def _focus_along(chip: Chip, direction: Direction, loop: Loop) -> tuple[float, Focused, Pixels]:
@@ -54,11 +54,17 @@ def _focus_along(chip: Chip, direction: Direction, loop: Loop) -> tuple[float, F
     reason = _obstacle(chip, inside)
     better = None if reason else refocus_image(inside, loop)
     if better is None:
-        same = replace(unchanged(chip), azimuth_axis=axis, reason=reason, missing_pixels=gaps)
+        same = Focused(
+            chip.image.copy(),
+            _no_phase(chip),
+            azimuth_axis=axis,
+            reason=reason,
+            missing_pixels=gaps,
+        )
         return 0.0, same, pixels
     pixels.values[bounds] = better.image
-    image = np.empty(chip.image.shape, chip.image.dtype.newbyteorder("="))
-    copy_scaled(pixels.values, pixels.gain, upright(image, direction))
+    dtype = chip.image.dtype.newbyteorder("=")
+    image = scaled(as_given(pixels.values, direction), pixels.gain, dtype)
     if pixels.missing is not None:
         image[pixels.missing] = np.ma.filled(chip.image, np.nan)[pixels.missing]
     won = better.correction
@@ -115,8 +121,8 @@ def pair_versions(
     phasors, row_step = np.ones(both.shape[1], np.complex64), 1
     if coherent:
         blurrier = min(images, key=lambda image: float(np.abs(image).max()))
-        phasors = measure_carrier(blurrier).phasors(both.shape[1])
-        row_step = range_oversampling(blurrier)
+        phasors = measure_carrier(blurrier).phasors
+        row_step = choose_tiles(blurrier).row_step
     tiling = choose_tiles(both, row_step)
     one, other = (measure_aperture(image, phasors, tiling) for image in images)
     versions = given_versions(one, other, window_px)

@@ -2,120 +2,104 @@
 
 import numpy as np
 
-from echosight_runtime.arrays import ComplexArray, FloatArray
-from echosight_runtime.compiled import inner, kernel
-from echosight_runtime.focus.pixel_cost import PixelModel, Scratch, new_scratch, pixel_cost
+from echosight_runtime.arrays import FloatArray
+from echosight_runtime.compiled import borrowing, inner
+from echosight_runtime.focus.phase import dot
+from echosight_runtime.focus.pixel_cost import PixelModel, pixel_cost
+from echosight_runtime.focus.tile_fft import Plan
+from echosight_runtime.focus.vector import zeros
 
+MOST_STEPS = 12
 LONGEST_STEP_RAD = 0.7
+SETTLED_RAD = 0.025
+SETTLED_NATS = 2.0
+CURVATURE_SHARE = 0.25  # the bins' own curvatures ignore their coupling, and overstate a term's
 
 
-@kernel
+@borrowing
+def compose(point: FloatArray, basis: FloatArray, phase: FloatArray) -> None:
+    """Write the phase that has the coefficients `point`."""
+    for index in range(len(phase)):
+        phase[index] = 0
+    for term in range(len(point)):
+        size = point[term]
+        for index in range(len(phase)):
+            phase[index] += size * basis[term, index]
+
+
+@inner
 def descend(
     spectra: FloatArray,
     basis: FloatArray,
-    twiddles: ComplexArray,
-    model: PixelModel,
-    precision: FloatArray,
-    starts: FloatArray,
-    steps: int,
-) -> FloatArray:
-    """Move each row of `starts` downhill, in place, and return their costs.
-
-    Only the first len(precision) terms move, under a Gaussian prior of that precision.
-    With no steps, this only prices the starts.
-    """
-    scratch = new_scratch(twiddles)
-    work = np.empty((3, len(twiddles)), np.float32)
-    costs = np.empty(len(starts))
-    for index in range(len(starts)):
-        if steps:
-            costs[index] = _bfgs(
-                spectra, basis, model, precision, starts[index], steps, scratch, work
-            )
-        else:
-            costs[index] = _cost(spectra, basis, model, precision, starts[index], scratch, work[:1])
-    return costs
-
-
-@inner
-def _dot(first: FloatArray, second: FloatArray) -> float:
-    result = np.float32(0)
-    for index in range(len(first)):
-        result += first[index] * second[index]
-    return float(result)
-
-
-@inner
-def _cost(
-    spectra: FloatArray,
-    basis: FloatArray,
     model: PixelModel,
     precision: FloatArray,
     point: FloatArray,
-    scratch: Scratch,
-    work: FloatArray,
-) -> float:
-    phase, prior = work[0], 0.0
-    phase[:] = 0
-    for term in range(len(precision)):
-        prior += 0.5 * precision[term] * point[term] ** 2
-        for index in range(len(phase)):
-            phase[index] += point[term] * basis[term, index]
-    return prior + pixel_cost(spectra, phase, model, scratch, work[1:])
-
-
-@inner
-def _bfgs(
-    spectra: FloatArray,
-    basis: FloatArray,
-    model: PixelModel,
-    precision: FloatArray,
-    point: FloatArray,
-    steps: int,
-    scratch: Scratch,
-    work: FloatArray,
-) -> float:
-    terms = len(precision)
-    vectors = np.zeros((5, terms), np.float32)
+    plan: Plan,
+    maps: FloatArray,
+) -> None:
+    """Move `point` downhill by BFGS, under a Gaussian prior of the given precision."""
+    terms, bins = len(point), basis.shape[1]
+    vectors, inverse = zeros((5, terms), np.float32), zeros((terms, terms), np.float32)
     slope, step, trial, change, bent = vectors[0], vectors[1], vectors[2], vectors[3], vectors[4]
-    inverse = np.zeros((terms, terms), np.float32)
-    cost = _cost(spectra, basis, model, precision, point, scratch, work)
-    for term in range(terms):
-        slope[term] = _dot(basis[term], work[1]) + precision[term] * point[term]
-        curvature = 0.0
-        for index in range(basis.shape[1]):
-            curvature += max(work[2, index], 0.0) * basis[term, index] ** 2
-        inverse[term, term] = 1 / (0.5 * curvature + precision[term])
-    reach = LONGEST_STEP_RAD
-    for _ in range(steps):
+    phase = zeros(bins, np.float32)
+    cost, reach, length = 1e30, LONGEST_STEP_RAD, 0.0
+    for taken in range(MOST_STEPS + 1):
+        new_cost, pull = 0.0, zeros((1 if taken else 2, bins), np.float32)
         for term in range(terms):
-            step[term] = -_dot(inverse[term], slope)
-        length = np.sqrt(_dot(step, step))
-        if length < 0.025 and _dot(step, slope) > -2:
-            break
-        for term in range(terms):
-            step[term] *= min(1.0, reach / length)
             trial[term] = point[term] + step[term]
-        new_cost = _cost(spectra, basis, model, precision, trial, scratch, work)
+            new_cost += 0.5 * precision[term] * trial[term] * trial[term]
+        compose(trial, basis, phase)
+        new_cost += pixel_cost(spectra, phase, model, plan, maps, pull)
         for term in range(terms):
-            change[term] = _dot(basis[term], work[1]) + precision[term] * trial[term] - slope[term]
-        along = _dot(step, change)
-        if along > 1e-9:
-            for term in range(terms):
-                bent[term] = _dot(inverse[term], change)
-            gain = (1 + _dot(change, bent) / along) / along
-            for row in range(terms):
-                for column in range(terms):
-                    mixed = (step[row] * bent[column] + bent[row] * step[column]) / along
-                    inverse[row, column] += gain * step[row] * step[column] - mixed
-        elif new_cost < cost:  # still on a shoulder, so hurry
-            for row in range(terms):
-                for column in range(terms):
-                    inverse[row, column] *= 2
+            change[term] = dot(basis[term], pull[0]) + precision[term] * trial[term] - slope[term]
+        if taken:
+            _learn_curvature(inverse, step, change, bent, new_cost < cost)
+        else:
+            _guess_curvature(inverse, basis, pull[1], precision)
         if new_cost < cost:
             cost, reach = new_cost, LONGEST_STEP_RAD
             for term in range(terms):
                 point[term], slope[term] = trial[term], slope[term] + change[term]
         else:
             reach = 0.4 * min(reach, length)
-    return cost
+        for term in range(terms):
+            step[term] = -dot(inverse[term], slope)
+        length = np.sqrt(dot(step, step))
+        if length < SETTLED_RAD and dot(step, slope) > -SETTLED_NATS:
+            for term in range(terms):
+                point[term] += step[term]
+            break
+        for term in range(terms):
+            step[term] *= min(1.0, reach / length)
+
+
+@borrowing
+def _guess_curvature(
+    inverse: FloatArray, basis: FloatArray, curvatures: FloatArray, precision: FloatArray
+) -> None:
+    for term in range(len(inverse)):
+        curvature = np.float32(0)
+        for index in range(len(curvatures)):
+            if curvatures[index] > 0:
+                curvature += curvatures[index] * basis[term, index] * basis[term, index]
+        inverse[term, term] = 1 / (CURVATURE_SHARE * curvature + precision[term])
+
+
+@borrowing
+def _learn_curvature(
+    inverse: FloatArray, step: FloatArray, change: FloatArray, bent: FloatArray, fell: bool
+) -> None:
+    """Update the inverse Hessian from the change of slope over a step."""
+    terms, along = len(step), dot(step, change)
+    if along > 1e-9:
+        for term in range(terms):
+            bent[term] = dot(inverse[term], change)
+        gain = (1 + dot(change, bent) / along) / along
+        for row in range(terms):
+            for column in range(terms):
+                mixed = (step[row] * bent[column] + bent[row] * step[column]) / along
+                inverse[row, column] += gain * step[row] * step[column] - mixed
+    elif fell:  # still on a shoulder, so hurry
+        for row in range(terms):
+            for column in range(terms):
+                inverse[row, column] *= 2

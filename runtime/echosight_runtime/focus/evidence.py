@@ -4,25 +4,24 @@ It gets a window of each, and for each ordered pair some measurements that a sma
 not make for itself: they cover every tile, and the complex data where there are any.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from echosight_runtime.arrays import ComplexArray, FloatArray
-from echosight_runtime.compiled import inner, kernel
+from echosight_runtime.arrays import FloatArray
+from echosight_runtime.compiled import borrowing, inner, integer, kernel
 from echosight_runtime.focus.aperture import Aperture
-from echosight_runtime.focus.likelihood import MIXED
+from echosight_runtime.focus.phase import dot, without_shift
 from echosight_runtime.focus.pixel_cost import (
-    Scratch,
-    add_pull,
-    image_cost,
+    MIXED,
     lane_log_sums,
     logarithm,
-    new_scratch,
+    new_maps,
+    pixel_cost,
     smooth,
 )
-from echosight_runtime.focus.tile_fft import refocus, unit_phasors
-from echosight_runtime.focus.vector import LANES, load, spread, store
+from echosight_runtime.focus.tile_fft import new_plan
+from echosight_runtime.focus.vector import LANES, load, spread, store, zeros
 
 FLOORS = (0.05, 1.0, 20.0)
 COSTS = 3 * len(FLOORS) + 1  # each floor after 0, 1 and 3 local means; and the peak of each line
@@ -48,7 +47,8 @@ class Versions:
 
 def corrected_versions(aperture: Aperture, phases: FloatArray, shape: tuple[int, int]) -> Versions:
     """The aperture with each row of `phases` taken out."""
-    return _observe(aperture, aperture.spectra[None], phases, phases, shape)
+    spectra = aperture.spectra[None]
+    return Versions(*_observe(spectra, phases, phases, aperture.weight, aperture.basis, *shape))
 
 
 def given_versions(first: Aperture, second: Aperture, shape: tuple[int, int]) -> Versions:
@@ -61,113 +61,116 @@ def given_versions(first: Aperture, second: Aperture, shape: tuple[int, int]) ->
     cross = (one * other.conj()).sum(axis=(0, 2))
     between = np.unwrap(np.fft.fftshift(np.angle(cross)))
     phases = np.zeros((2, first.bins), np.float32)
-    shared = Aperture(
-        spectra[0], (first.weight + second.weight) / 2, (first.basis + second.basis) / 2
-    )
-    phases[1] = shared.without_shift(np.fft.ifftshift(between))
+    weight, basis = (first.weight + second.weight) / 2, (first.basis + second.basis) / 2
+    phases[1] = without_shift(np.fft.ifftshift(between).astype(np.float32), weight)
     explained = float(np.abs(cross).sum() / (np.square(spectra[0]).sum() + 1e-30))
-    return replace(
-        _observe(shared, spectra, np.zeros_like(phases), phases, shape), explained=explained
-    )
-
-
-def _observe(
-    aperture: Aperture,
-    spectra: FloatArray,
-    corrections: FloatArray,
-    phases: FloatArray,
-    shape: tuple[int, int],
-) -> Versions:
-    windows = np.empty((len(phases), 1, *shape), np.float32)
-    costs, pulls = _measure(spectra, corrections, aperture.basis, aperture.twiddles, windows)
-    sample = spectra[0, 0] if len(spectra) == 1 else np.hypot(spectra[0, 0], spectra[1, 0])
-    return Versions(windows, _compare(costs, pulls, phases, aperture.weight, sample))
+    windows, evidence = _observe(spectra, np.zeros_like(phases), phases, weight, basis, *shape)
+    return Versions(windows, evidence, explained)
 
 
 @kernel
-def _measure(
+def _observe(
     spectra: FloatArray,
+    corrections: FloatArray,
     phases: FloatArray,
+    weight: FloatArray,
     basis: FloatArray,
-    twiddles: ComplexArray,
-    windows: FloatArray,
+    height: int,
+    width: int,
 ) -> tuple[FloatArray, FloatArray]:
-    tiles, bins = spectra.shape[1], spectra.shape[2]
-    scratch = new_scratch(twiddles)
-    costs = np.empty((len(phases), COSTS, tiles * LANES), np.float32)
-    pulls, pull = np.zeros((len(phases), PULLS), np.float32), np.empty((2, bins), np.float32)
-    for version in range(len(phases)):
-        unit_phasors(phases[version], scratch.turns)
-        pull[:] = 0
+    """`spectra` are those of each version, or one set for all, with `corrections` to take out."""
+    count, tiles, bins = len(phases), spectra.shape[1], len(weight)
+    plan, maps = new_plan(bins), new_maps(bins)
+    windows = zeros((count, 1, height, width), np.float32)
+    costs, pulls = (
+        zeros((count, COSTS, tiles * LANES), np.float32),
+        zeros((count, PULLS), np.float32),
+    )
+    for version in range(count):
+        pull = zeros((2, bins), np.float32)
         for tile in range(tiles):
-            spectrum = spectra[version % len(spectra), tile]
-            image, spare = refocus(
-                spectrum, scratch.turns, twiddles, scratch.tiles[0], scratch.tiles[1]
-            )
-            image_cost(image, MIXED, scratch.maps)
-            add_pull(spectrum, image, spare, MIXED, scratch, pull)
-            _paint(scratch.maps, windows[version, 0], tile, tiles)
-            _line_costs(scratch, costs[version], tile)
-        # How far, in each band of orders, the image still is from its own likelihood peak.
-        for term in range(len(basis)):
-            slope = curvature = 0.0
-            for index in range(bins):
-                slope += pull[0, index] * basis[term, index]
-                curvature += pull[1, index] * basis[term, index] ** 2
-            pulls[version, min(3, (term + 1) // 2)] += slope**2 / (abs(curvature) + 10)
-            pulls[version, 4] += abs(curvature) / len(basis)
-    return costs, pulls
+            one_tile = spectra[version % len(spectra)][tile : tile + 1]
+            pixel_cost(one_tile, corrections[version], MIXED, plan, maps, pull)
+            _paint(maps, windows[version, 0], tile, tiles)
+            _line_costs(maps[0], costs[version], tile)
+        _summarise_pull(pull, basis, pulls[version])
+    return windows, _compare(costs, pulls, phases, weight, _likeness(spectra))
 
 
-@inner
+@borrowing
+def _summarise_pull(pull: FloatArray, basis: FloatArray, out: FloatArray) -> None:
+    """How far, in each band of orders, the image still is from its own likelihood peak."""
+    for term in range(len(basis)):
+        slope, curvature = dot(pull[0], basis[term]), np.float32(0)
+        for index in range(basis.shape[1]):
+            curvature += pull[1, index] * basis[term, index] * basis[term, index]
+        out[min((term + 1) // 2, 3)] += slope * slope / (abs(curvature) + 10)
+        out[4] += abs(curvature) / len(basis)
+    for index in range(PULLS):
+        out[index] = 0.5 * _soft(np.float64(out[index]))
+
+
+@borrowing
 def _paint(maps: FloatArray, window: FloatArray, tile: int, tiles: int) -> None:
     """Copy a tile's middle into its band of the window. Too few, or too short, tiles repeat."""
-    bins, (height, width) = maps.shape[1] - 2, window.shape
-    if tile * LANES < height:
-        for at in range(LANES, (bins + 1) * LANES, LANES):
-            store(maps[2], at, logarithm(load(maps[0], at) + 0.15) * 0.5)
+    intensity, shown, (height, width) = maps[0], maps[1], window.shape
+    bins = len(intensity)
     for top in range(tile * LANES, height, tiles * LANES):
+        for at in range(0, intensity.size, LANES):
+            store(shown, at, logarithm(load(intensity, at) + 0.15) * 0.5)
+        row = (bins - width) // 2 % bins
         for column in range(width):
-            row = (column + (bins - width) // 2) % bins
             for lane in range(LANES):
-                window[top + lane, column] = maps[2, row + 1, lane]
+                window[np.uintp(top + lane), column] = shown[row, lane]
+            row = row + 1 if row + 1 < bins else 0
 
 
-@inner
-def _line_costs(scratch: Scratch, costs: FloatArray, tile: int) -> None:
-    intensity, peaks = scratch.maps[0], spread(0)
-    for at in range(LANES, (len(intensity) - 1) * LANES, LANES):
+@borrowing
+def _line_costs(intensity: FloatArray, costs: FloatArray, tile: int) -> None:
+    peaks = spread(0)
+    for at in range(0, intensity.size, LANES):
         power = (load(intensity, at) + 1.0) * 0.1
         peaks = peaks + (power * power) * (power * power)
     store(costs[COSTS - 1], tile * LANES, logarithm(peaks) * -1.0)
     for passes in range(3):
         for _ in range(passes):
-            smooth(intensity, intensity, scratch.maps[2])
+            smooth(intensity, intensity)
         for index in range(len(FLOORS)):
             sums = lane_log_sums(intensity, FLOORS[index])
             store(costs[passes * len(FLOORS) + index], tile * LANES, sums)
 
 
-@inner
+@borrowing
+def _likeness(spectra: FloatArray) -> float:
+    """Of neighbouring lines in the first tile. Oversampled lines count for less."""
+    alike = energy = 1e-30
+    first, last = spectra[0, 0], spectra[-1, 0]
+    for row in range(len(first)):
+        before = np.float32(0)
+        for lane in range(LANES):
+            power = np.float32(0)
+            for plane in range(2):
+                one, other = first[row, plane, lane], last[row, plane, lane]
+                power += one * one + other * other
+            if lane:
+                alike, energy = alike + np.sqrt(power * before), energy + float(power)
+            before = power
+    return alike / energy
+
+
+@borrowing
 def _soft(value: float) -> float:
     """Linear near zero and logarithmic beyond, keeping the sign."""
-    return np.sign(value) * np.log(1 + abs(value))
+    return np.copysign(np.log(1 + abs(value)), value)
 
 
-@kernel
+@inner
 def _compare(
-    costs: FloatArray, pulls: FloatArray, phases: FloatArray, weight: FloatArray, tile: FloatArray
+    costs: FloatArray, pulls: FloatArray, phases: FloatArray, weight: FloatArray, likeness: float
 ) -> FloatArray:
     count, lines, bins = len(phases), costs.shape[2], len(weight)
-    evidence = np.zeros((count, count, EVIDENCE), np.float32)
-    work = np.empty((3, bins), np.float32)
-    occupied = alike = energy = 1e-30
-    for row in range(bins):
-        occupied += weight[row] ** 2
-        for lane in range(1, LANES):  # lines that are alike, when oversampled, count for less
-            power = tile[row, 0, lane] ** 2 + tile[row, 1, lane] ** 2
-            energy += power
-            alike += np.sqrt(power * (tile[row, 0, lane - 1] ** 2 + tile[row, 1, lane - 1] ** 2))
+    evidence, work = zeros((count, count, EVIDENCE), np.float32), zeros((2, bins), np.float32)
+    occupied = dot(weight, weight)
     for first in range(count):
         for second in range(first + 1, count):
             out, back = evidence[first, second], evidence[second, first]
@@ -180,25 +183,25 @@ def _compare(
                     better += (one - other) / (abs(one - other) + np.float32(0.2))
                     level += one + other
                 # The size of the gain, and whether the lines agree on it.
-                out[kind] = 0.5 * _soft(float(gain) / 4)
+                out[kind] = 0.5 * _soft(np.float64(gain) / 4)
                 out[COSTS + kind] = 0.4 * gain / np.sqrt(square + 1e-3)
                 out[2 * COSTS + kind] = 3 * better / lines
                 mean = level / (2 * lines * bins) - np.log(1 + FLOORS[kind % len(FLOORS)])
                 out[3 * COSTS + kind] = 0.7 * _soft(10 * mean)
             out[4 * COSTS], out[4 * COSTS + 1] = np.log(lines / 64), np.log(bins / 64)
             _roughness(phases[first], phases[second], weight, 1 / occupied, work, out[-7:-2])
-            out[-2], out[-1] = 1 + np.log(occupied * bins), 5 * (alike / energy - 0.8)
+            out[-2], out[-1] = 1 + np.log(occupied * bins), 5 * (likeness - 0.8)
             for index in range(EVIDENCE):
                 back[index] = -out[index] if index < 3 * COSTS else out[index]
             for index in range(PULLS):
-                one, other = 0.5 * _soft(pulls[first, index]), 0.5 * _soft(pulls[second, index])
+                one, other = pulls[first, index], pulls[second, index]
                 at = REAL_EVIDENCE + 2 * index
                 out[at] = back[at] = (one + other) / 2 - 1 - 2 * (index == PULLS - 1)
                 out[at + 1], back[at + 1] = other - one, one - other
     return evidence
 
 
-@inner
+@borrowing
 def _roughness(
     first: FloatArray,
     second: FloatArray,
@@ -208,7 +211,7 @@ def _roughness(
     out: FloatArray,
 ) -> None:
     """The size of the phase between two versions, and of its differences of rising order."""
-    bins, lag = len(weight), max(1, int(occupied / 10 + 0.5))
+    bins, lag = len(weight), max(integer(occupied / 10 + 0.5), 1)
     phase, shares = work[0], work[1]
     for index in range(bins):
         source = index + bins // 2 - bins * (index >= bins // 2)
@@ -221,4 +224,4 @@ def _roughness(
         bins = max(bins - lag, 0)
         for index in range(bins):
             phase[index] = phase[index + lag] - phase[index]
-            shares[index] = min(shares[index], shares[index + lag])
+            shares[index] = np.fmin(shares[index], shares[index + lag])

@@ -2,11 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from echosight_runtime.arrays import FloatArray
+from echosight_runtime.compiled import borrowing, kernel
 from echosight_runtime.focus.evidence import Versions
+from echosight_runtime.focus.vector import LANES, load, store, zeros
+
+BLOCK = 4 * LANES  # outputs that are summed side by side, which hides the latency of each sum
 
 
 @dataclass(frozen=True)
@@ -33,16 +38,73 @@ class Judge:
         return self.weigh(self.embed(versions.windows), versions.evidence, trust)
 
     def weigh(self, features: FloatArray, evidence: FloatArray, trust: float = 1.0) -> Verdicts:
-        (weight, bias), size = self.head[0], features.shape[1]
-        values = (features @ weight[:size] + bias)[:, None] + features @ weight[size : 2 * size]
-        values = values.reshape(len(features) ** 2, -1)
-        if len(weight) > 2 * size:
-            values += evidence.reshape(len(values), -1) @ weight[2 * size :]
-        for weight, bias in self.head[1:]:
-            values = np.maximum(values, 0) @ weight + bias
-        values = values.reshape(len(features), len(features), -1).astype(float)
-        if self.antisymmetric:
-            values = values - values.transpose(1, 0, 2)
-        lean = 0.5 * np.tanh(values[..., 0] * (trust / 2))
+        features, evidence = (np.asarray(each, np.float32) for each in (features, evidence))
+        has_gain = len(self.head[-1][1]) > 1
+        probability, gain = _weigh(features, evidence, self._layers, self.antisymmetric, trust)
         # The paper's head gives only odds, so its margin stands in for the gain.
-        return Verdicts(0.5 + lean, values[..., 1] if values.shape[2] > 1 else lean)
+        return Verdicts(probability, gain if has_gain else probability - 0.5)
+
+    @cached_property
+    def _layers(self) -> tuple[FloatArray, ...]:
+        """Each has its bias as a last row, and its outputs padded to whole blocks."""
+        stacked = (np.vstack(layer, dtype=np.float32) for layer in self.head)
+        padded = (np.pad(each, [(0, 0), (0, -each.shape[1] % BLOCK)]) for each in stacked)
+        return tuple(map(np.ascontiguousarray, padded))
+
+
+@kernel
+def _weigh(
+    features: FloatArray,
+    evidence: FloatArray,
+    layers: tuple[FloatArray, ...],
+    antisymmetric: bool,
+    trust: float,
+) -> tuple[FloatArray, FloatArray]:
+    count, size = features.shape
+    widest = 2 * size + evidence.shape[2]
+    for layer in layers:
+        widest = max(widest, layer.shape[1])
+    values, results = zeros(widest, np.float32), zeros(widest, np.float32)
+    probability, gain = zeros((count, count), np.float64), zeros((count, count), np.float64)
+    for first in range(count):
+        for second in range(count):
+            if antisymmetric and first == second:
+                continue
+            for index in range(size):
+                values[index], values[size + index] = (
+                    features[first, index],
+                    features[second, index],
+                )
+            for index in range(evidence.shape[2]):
+                values[2 * size + index] = evidence[first, second, index]
+            for layer in layers:
+                _apply(layer, values, results)
+                for index in range(layer.shape[1]):
+                    values[index] = results[index] if results[index] > 0 else np.float32(0)
+            probability[first, second] += results[0]
+            gain[first, second] += results[1]
+            if antisymmetric:
+                probability[second, first] -= results[0]
+                gain[second, first] -= results[1]
+    for first in range(count):
+        for second in range(count):
+            odds = probability[first, second] * trust
+            probability[first, second] = 0.5 + 0.5 * np.tanh(odds / 2)
+    return probability, gain
+
+
+@borrowing
+def _apply(layer: FloatArray, values: FloatArray, results: FloatArray) -> None:
+    inputs, outputs = len(layer) - 1, layer.shape[1]
+    for block in range(0, outputs, BLOCK):
+        at = inputs * outputs + block
+        a, b = load(layer, at), load(layer, at + LANES)
+        c, d = load(layer, at + 2 * LANES), load(layer, at + 3 * LANES)
+        for index in range(inputs):
+            at, value = index * outputs + block, values[index]
+            a, b = a + load(layer, at) * value, b + load(layer, at + LANES) * value
+            c, d = c + load(layer, at + 2 * LANES) * value, d + load(layer, at + 3 * LANES) * value
+        store(results, block, a)
+        store(results, block + LANES, b)
+        store(results, block + 2 * LANES, c)
+        store(results, block + 3 * LANES, d)

@@ -1,15 +1,15 @@
 """The gated loop: estimators propose, and the judge accepts one or refuses all."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from echosight_runtime.arrays import FloatArray
 from echosight_runtime.focus.aperture import Aperture
-from echosight_runtime.focus.estimators import Estimator
+from echosight_runtime.focus.estimators import Panel
 from echosight_runtime.focus.evidence import corrected_versions
-from echosight_runtime.focus.judge import Judge
+from echosight_runtime.focus.judge import Judge, Verdicts
+from echosight_runtime.focus.shortlist import shortlist
 
 MOST_ROUNDS = 3
 BRIGHT = 2.5
@@ -35,6 +35,16 @@ class Gate:
             cls(probability=0.92) if aperture.brightness > BRIGHT or aperture.band > FLAT else cls()
         )
 
+    def choose(self, verdicts: Verdicts, incumbent: int) -> int | None:
+        """Of the versions before `incumbent` that pass, the one that gains most over all."""
+        probability, gain = verdicts.probability[incumbent].tolist(), verdicts.gain.T.tolist()
+        passing = [
+            row
+            for row in range(incumbent)
+            if probability[row] > self.probability and gain[row][incumbent] > self.gain
+        ]
+        return max(passing, key=lambda row: sum(gain[row]), default=None)
+
 
 @dataclass(frozen=True)
 class Correction:
@@ -48,36 +58,28 @@ class Correction:
 
 @dataclass(frozen=True)
 class Loop:
-    estimators: Mapping[str, Estimator]
+    estimators: Panel
     judge: Judge
 
     def __call__(self, aperture: Aperture, gate: Gate) -> Correction | None:
         """The best correction of the aperture, or None if it is better left alone."""
-        accepted, current = None, aperture
+        accepted, current, held = None, aperture, np.zeros(aperture.bins, np.float32)
         for rounds in range(1, MOST_ROUNDS + 1):
-            # Row 0 is the input, and the last row the version to beat.
-            phases = np.zeros(
-                (len(self.estimators) + 1 + bool(accepted), aperture.bins), np.float32
-            )
-            for row, estimate in enumerate(self.estimators.values(), 1):
-                phases[row] = estimate(current)
-            if accepted:
-                phases[1:] += accepted.phase
-            incumbent = -1 if accepted else 0
-            # A step of r radians cannot gain more than r squared, so a sharp chip needs no judge.
-            if (np.square(phases[1:] - phases[incumbent]) @ aperture.weight).max() < gate.gain:
+            steps = self.estimators(current)
+            phases, kept = shortlist(current.spectra, aperture.weight, steps, held)
+            if not len(kept):
                 break
+            # After the candidates comes the version to beat, and the last row is the input.
+            incumbent, phases = len(kept), phases if accepted else phases[:-1]
             verdicts = self.judge(corrected_versions(aperture, phases, self.judge.window_px))
-            passes = verdicts.probability[incumbent] > gate.probability
-            passes &= verdicts.gain[incumbent] > gate.gain
-            passes[0] = passes[incumbent] = False
-            if not passes.any():
+            best = gate.choose(verdicts, incumbent)
+            if best is None:
                 break
-            best = int(np.where(passes, verdicts.gain.sum(axis=0), -np.inf).argmax())
-            method = accepted.method if accepted else list(self.estimators)[best - 1]
-            confidence, gain = verdicts.probability[0, best], verdicts.gain[0, best]
-            accepted = Correction(phases[best], method, float(confidence), float(gain), rounds)
-            if aperture.rms(phases[best] - phases[incumbent]) < LARGE_STEP_RAD:
+            method = accepted.method if accepted else self.estimators.names[kept[best]]
+            confidence, gain = verdicts.probability[-1, best], verdicts.gain[-1, best]
+            held = phases[best]
+            accepted = Correction(held, method, float(confidence), float(gain), rounds)
+            if aperture.rms(steps[kept[best]]) < LARGE_STEP_RAD:
                 break
-            current = aperture.corrected(accepted.phase)
+            current = aperture.corrected(held)
         return accepted

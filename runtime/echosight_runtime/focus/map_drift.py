@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft
+from numpy import fft
 
 from echosight_runtime.arrays import ComplexArray, FloatArray, IntArray
-from echosight_runtime.focus.aperture import Aperture, frequencies
+from echosight_runtime.focus.aperture import Aperture
 
 UPSAMPLING = 8
 
@@ -21,7 +21,7 @@ class MapDrift:
     def __call__(self, aperture: Aperture) -> FloatArray:
         spectra = aperture.spectra[:, :, 0] + 1j * aperture.spectra[:, :, 1]
         spectra = spectra.transpose(0, 2, 1).reshape(-1, aperture.bins)
-        frequency = frequencies(aperture.bins)
+        frequency = fft.fftfreq(aperture.bins).astype(np.float32)
         spread = max(aperture.rms(frequency), 2 / aperture.bins)
         centres = np.linspace(-1.4, 1.4, self.looks)[:, None] * spread
         masks = np.exp(-(((frequency - centres) * self.looks / (2.6 * spread)) ** 2))

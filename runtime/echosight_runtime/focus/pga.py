@@ -1,14 +1,18 @@
 """Phase gradient autofocus (Wahl, Eichel, Ghiglia and Jakowatz, 1994)."""
 
+import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
-from echosight_runtime.arrays import ComplexArray, FloatArray
-from echosight_runtime.compiled import inner, kernel
+from echosight_runtime.arrays import FloatArray, IntArray
+from echosight_runtime.compiled import borrowing, integer, kernel
 from echosight_runtime.focus.aperture import Aperture
-from echosight_runtime.focus.tile_fft import Tile, read, refocus, transform, unit_phasors
-from echosight_runtime.focus.vector import LANES, total
+from echosight_runtime.focus.phase import without_shift
+from echosight_runtime.focus.tile import Tile, conjugate, power, read, write
+from echosight_runtime.focus.tile_fft import new_plan, refocus, set_turns, transform
+from echosight_runtime.focus.vector import LANES, spread, store, total, where_above, zeros
 
 
 @dataclass(frozen=True)
@@ -29,70 +33,67 @@ class PhaseGradient:
     """How many lines of each tile count: those whose peaks stand out most."""
 
     def __call__(self, aperture: Aperture) -> FloatArray:
-        widest = self.widest * aperture.bins
-        widths = widest * min(1, self.narrowest_px / widest) ** (
-            np.arange(self.iterations) / (self.iterations - 1)
-        )
-        spectra = aperture.spectra[: self.most_tiles]
-        return aperture.without_shift(
-            _iterate(spectra, aperture.weight, aperture.twiddles, widths, self.weighted, self.lines)
-        )
+        spectra, reaches = aperture.spectra[: self.most_tiles], _reaches(self, aperture.bins)
+        return _iterate(spectra, aperture.weight, reaches, self.weighted, self.lines)
+
+
+@lru_cache
+def _reaches(settings: PhaseGradient, bins: int) -> IntArray:
+    """How far the window of each iteration extends to either side of the peak."""
+    widest = settings.widest * bins
+    narrowing = min(1, settings.narrowest_px / widest) ** np.linspace(0, 1, settings.iterations)
+    return (widest * narrowing / 2).astype(np.intp)
 
 
 @kernel
 def _iterate(
-    spectra: FloatArray,
-    weight: FloatArray,
-    twiddles: ComplexArray,
-    widths: FloatArray,
-    weighted: bool,
-    lines: int,
+    spectra: FloatArray, weight: FloatArray, reaches: IntArray, weighted: bool, lines: int
 ) -> FloatArray:
     bins = len(weight)
-    phase, turns = np.zeros(bins, np.float32), np.empty((2, bins), np.float32)
-    buffers, steps = np.empty((2, bins, 2, LANES), np.float32), np.empty((2, bins), np.float32)
-    for width in widths:
-        unit_phasors(phase, turns)
-        steps[:] = 0
+    plan, centred = new_plan(bins), zeros((bins, 2, LANES), np.float32)
+    phase, lanes = zeros(bins, np.float32), zeros((3, LANES), np.float32)
+    for reach in reaches:
+        set_turns(phase, plan.turns)
+        steps = zeros((bins, 2, LANES), np.float32)
         for index in range(len(spectra)):
-            image, spare = refocus(spectra[index], turns, twiddles, buffers[0], buffers[1])
-            _centre_peaks(image, spare, int(width / 2), weighted, lines)
-            spectrum, _ = transform(spare, image, twiddles, 1.0)
+            refocus(spectra[index], plan)
+            _centre_peaks(plan.tile, centred, reach, weighted, lines, lanes)
+            transform(centred, plan.spare, plan.forward)
+            last = read(centred, bins - 1)
             for row in range(bins):
-                (re, im), (last_re, last_im) = read(spectrum, row), read(spectrum, (row - 1) % bins)
-                steps[0, row] += total(re * last_re + im * last_im)
-                steps[1, row] += total(im * last_re - re * last_im)
+                write(steps, row, read(steps, row) + read(centred, row) * conjugate(last))
+                last = read(centred, row)
         error = 0.0
-        for rising in range(bins // 2 + 1, bins // 2 + bins):
-            row = rising % bins
+        for row in range(1 - bins // 2, bins // 2):
             if weight[row] * bins > 0.003:  # an empty bin has no gradient to give
-                error += np.arctan2(steps[1, row], steps[0, row])
+                step = read(steps, row + bins * (row < 0))
+                error += math.atan2(total(step.imag), total(step.real))
             phase[row] += error
-    return phase
+    return without_shift(phase, weight)
 
 
-@inner
-def _centre_peaks(image: Tile, centred: Tile, reach: int, weighted: bool, lines: int) -> None:
+@borrowing
+def _centre_peaks(
+    image: Tile, centred: Tile, reach: int, weighted: bool, lines: int, lanes: FloatArray
+) -> None:
     bins = len(image)
-    lanes = np.zeros((3, LANES), np.float32)
-    peak, where, energy = lanes[0], lanes[1], lanes[2]
+    peaks = places = energies = spread(0)
     for row in range(bins):
-        for lane in range(LANES):
-            power = image[row, 0, lane] ** 2 + image[row, 1, lane] ** 2
-            where[lane] = row if power > peak[lane] else where[lane]
-            peak[lane] = max(peak[lane], power)
-            energy[lane] += power
-            centred[row, 0, lane] = centred[row, 1, lane] = 0
+        here = power(read(image, row))
+        places, peaks = where_above(here, peaks, row, places), where_above(here, peaks, here, peaks)
+        energies = energies + here
+        write(centred, row, read(image, row) * 0)
+    store(lanes, 0, peaks)
+    store(lanes, LANES, places)
+    store(lanes, 2 * LANES, energies)
     for lane in range(LANES):
-        rank, gain = 0, 1.0
-        for other in range(LANES):
-            rank += peak[other] * energy[lane] > peak[lane] * energy[other]
-        if rank >= lines:
+        peak, place, energy = lanes[0, lane], integer(lanes[1, lane]), lanes[2, lane]
+        if total(where_above(peaks * energy, energies * peak, 1, 0)) >= lines:
             continue
-        if weighted:
-            gain = np.sqrt(peak[lane] / (energy[lane] + 1e-9) / (energy[lane] - peak[lane] + bins))
+        trust = np.sqrt(peak / (energy + 1e-9) / (energy - peak + bins))
+        gain = np.float32(trust if weighted else 1.0)
         for offset in range(-reach, reach + 1):
-            row = int(where[lane]) + offset  # negative rows wrap round by themselves
+            row = place + offset  # negative rows wrap round by themselves
             row -= bins * (row >= bins)
             centred[offset, 0, lane] = image[row, 0, lane] * gain
             centred[offset, 1, lane] = image[row, 1, lane] * gain

@@ -3,16 +3,27 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft
 
 from echosight_runtime.arrays import ComplexArray, FloatArray
-from echosight_runtime.compiled import kernel
-from echosight_runtime.focus.aperture import Aperture, choose_tiles, measure_aperture, spread_phase
-from echosight_runtime.focus.carrier import Carrier, measure_carrier
+from echosight_runtime.compiled import borrowing, integer, kernel
+from echosight_runtime.focus.aperture import measure_aperture
+from echosight_runtime.focus.carrier import measure_carrier
 from echosight_runtime.focus.loop import Correction, Gate, Loop
+from echosight_runtime.focus.phase import phase_at, spread_phase
 from echosight_runtime.focus.stripmap import correct_blocks, estimate_blocks
+from echosight_runtime.focus.tile import RUN, power, read, scatter, write
+from echosight_runtime.focus.tile_fft import (
+    fast_length,
+    fill_centred,
+    new_plan,
+    refocus,
+    set_turns,
+    transform,
+)
+from echosight_runtime.focus.tiling import choose_tiles
+from echosight_runtime.focus.vector import LANES, load, spread, total, zeros
+from echosight_runtime.pixels import scaled
 
-CACHED_PIXELS = 2**15
 LEAST_ENERGY_KEPT = 0.7  # a correction that throws more out of the chip has found nothing in it
 
 
@@ -31,16 +42,14 @@ def refocus_image(image: ComplexArray, loop: Loop, local: bool = True) -> Refocu
     # An image and its mirror are worked on the same way round, so they get the same answer.
     energy, moment = _moments(image)
     if mirrored := moment < 0:
-        image = np.ascontiguousarray(image[:, ::-1])
-    carrier = measure_carrier(image)
-    phasors = carrier.phasors(image.shape[1])
+        image = scaled(image[:, ::-1], 1.0, image.dtype)
+    centre, _, phasors = measure_carrier(image)
     aperture = measure_aperture(image, phasors, choose_tiles(image))
     overall = loop(aperture, Gate.for_aperture(aperture))
     if overall:
-        corrected = _without_phase(
-            image, phasors, overall.phase, _reach_px(aperture, overall.phase)
-        )
-        if _moments(corrected)[0] < LEAST_ENERGY_KEPT * energy:
+        corrected = np.empty_like(image)
+        kept = _remove_phase(image, phasors, overall.phase, aperture.weight, corrected)
+        if kept < LEAST_ENERGY_KEPT * energy:
             overall = None
         else:
             image = corrected
@@ -56,49 +65,72 @@ def refocus_image(image: ComplexArray, loop: Loop, local: bool = True) -> Refocu
         phases, weight, bins = phase[None, None], aperture.weight, image.shape[1]
     else:
         return None
-    rms_rad = float(np.sqrt(np.mean(phases**2 @ weight) / weight.sum()))
-    phases = _by_frequency(phases, carrier, bins, mirrored)
+    phases, rms_rad = _as_reported(phases, weight, centre, bins, mirrored)
     return Refocused(image[:, ::-1] if mirrored else image, phases, rms_rad, overall)
 
 
-def _without_phase(
-    image: ComplexArray, phasors: ComplexArray, phase: FloatArray, reach_px: int
-) -> ComplexArray:
-    """Padded by `reach_px`, so that nothing wraps round to the far edge."""
-    width = image.shape[1]
-    bins = fft.next_fast_len(width + reach_px, real=True)
-    turns = np.exp(-1j * spread_phase(phase, bins)).astype(np.complex64)
-    result, step = np.empty_like(image), max(1, CACHED_PIXELS // bins)
-    for top in range(0, len(image), step):
-        lines = image[top : top + step]
-        padded = np.zeros((len(lines), bins), np.complex64)
-        np.multiply(lines, phasors, out=padded[:, :width])
-        spectrum = fft.fft(padded, overwrite_x=True)
-        spectrum *= turns
-        np.multiply(
-            fft.ifft(spectrum, overwrite_x=True)[:, :width],
-            phasors.conj(),
-            out=result[top : top + step],
-        )
-    return result
+@kernel
+def _remove_phase(
+    image: ComplexArray,
+    phasors: ComplexArray,
+    phase: FloatArray,
+    weight: FloatArray,
+    corrected: ComplexArray,
+) -> float:
+    """Fill `corrected` and return its energy. Lines are padded, so that nothing wraps round."""
+    height, width = image.shape
+    bins = fast_length(width + _reach_px(phase, weight))
+    plan, lines, fresh = new_plan(bins), zeros(LANES, np.intp), zeros(LANES, np.float32)
+    set_turns(spread_phase(phase, bins), plan.turns)
+    tile, energy = plan.tile, 0.0
+    for top in range(0, height, LANES):
+        for lane in range(LANES):  # spare lanes repeat the last line
+            lines[lane], fresh[lane] = min(top + lane, height - 1), top + lane < height
+        fill_centred(tile[:width], image, lines, integer(0), phasors)
+        for row in range(width, bins):
+            write(tile, row, read(tile, 0) * 0)
+        transform(tile, plan.spare, plan.forward)
+        refocus(tile, plan)
+        energies = spread(0)
+        for row in range(width):
+            value = read(tile, row) * phasors[row].conjugate() * (1 / bins)
+            write(tile, row, value)
+            energies = energies + power(value)
+        energy += total(energies * load(fresh, 0))
+        for start in range(0, width, RUN):
+            column = min(start, width - RUN)
+            scatter(corrected, lines, column, tile, column)
+    return energy
 
 
-def _reach_px(aperture: Aperture, phase: FloatArray) -> int:
+@borrowing
+def _reach_px(phase: FloatArray, weight: FloatArray) -> int:
     """How far the correction moves most of the energy: three times its typical group delay."""
-    slope = (phase[1:] - phase[:-1]) * (aperture.bins / (2 * np.pi))
-    slope[aperture.bins // 2 - 1] = 0  # the two ends of the spectrum
-    return int(4 + 3 * np.sqrt(aperture.weight[1:] @ slope**2))
+    bins, square = len(phase), 0.0
+    for index in range(1 - bins // 2, bins // 2):
+        slope = phase[index] - phase[index - 1]
+        square += weight[index] * slope * slope
+    return integer(4 + 3 * np.sqrt(square) * bins / (2 * np.pi))
 
 
-def _by_frequency(phases: FloatArray, carrier: Carrier, bins: int, mirrored: bool) -> FloatArray:
-    """From centred FFT order to the rising frequencies of the image as it was given."""
-    rising = (np.arange(bins) - bins // 2) / bins
-    count = phases.shape[2]
-    place = ((-rising if mirrored else rising) - carrier.centre) * count
-    below = np.floor(place)
-    lower, upper = (phases.take(below.astype(int) + step, 2, mode="wrap") for step in (0, 1))
-    phases = (lower + (place - below) * (upper - lower)).astype(np.float32)
-    return phases[::-1] if mirrored else phases
+@kernel
+def _as_reported(
+    phases: FloatArray, weight: FloatArray, centre: float, bins: int, mirrored: bool
+) -> tuple[FloatArray, float]:
+    """On the rising frequencies of the image as it was given, and their root mean square."""
+    alongs, downs, count = phases.shape
+    reported, sign = zeros((alongs, downs, bins), np.float32), -1 if mirrored else 1
+    square = weights = 0.0
+    for along in range(alongs):
+        for down in range(downs):
+            phase = phases[alongs - 1 - along if mirrored else along, down]
+            for index in range(bins):
+                frequency = sign * (index - bins // 2) / bins - centre
+                reported[along, down, index] = phase_at(phase, frequency)
+            for index in range(count):
+                square += weight[index] * phase[index] * phase[index]
+                weights += weight[index]
+    return reported, np.sqrt(square / weights)
 
 
 def leans_left(image: ComplexArray) -> bool:
@@ -108,10 +140,11 @@ def leans_left(image: ComplexArray) -> bool:
 @kernel
 def _moments(image: ComplexArray) -> tuple[float, float]:
     """The energy, and its first moment about the middle of azimuth."""
-    columns = np.zeros(image.shape[1], np.float32)
+    columns = zeros(image.shape[1], np.float32)
     for row in range(len(image)):
         for column in range(len(columns)):
-            columns[column] += image[row, column].real ** 2 + image[row, column].imag ** 2
+            pixel = image[row, column]
+            columns[column] += pixel.real * pixel.real + pixel.imag * pixel.imag
     energy = moment = 0.0
     for column in range(len(columns)):
         energy += columns[column]

@@ -3,26 +3,23 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft
+from numpy import fft
 
 from echosight_runtime.arrays import ComplexArray, FloatArray, IntArray
-from echosight_runtime.compiled import kernel
-from echosight_runtime.focus.aperture import (
-    Tiling,
-    choose_tiles,
-    measure_aperture,
-    spread_phase,
-    starts,
-    tile_contrast,
-)
-from echosight_runtime.focus.likelihood import MIXED
+from echosight_runtime.compiled import integer, kernel
+from echosight_runtime.focus.aperture import measure_aperture
 from echosight_runtime.focus.loop import Correction, Gate, Loop
-from echosight_runtime.focus.pixel_cost import new_scratch, pixel_cost
-from echosight_runtime.focus.vector import LANES
+from echosight_runtime.focus.phase import spread_phase
+from echosight_runtime.focus.pixel_cost import MIXED, new_maps, pixel_cost
+from echosight_runtime.focus.tile_fft import new_plan
+from echosight_runtime.focus.tiling import Tiling, choose_tiles, starts, tile_contrast
+from echosight_runtime.focus.vector import LANES, zeros
 
 BLOCK_PX = 64
 SMALLEST_SIDE_PX = 112  # anything less has room for only one block
 SUSPICIOUS_NATS = 14.0
+CRUDE_RAD = ((0.0, 0.0), (0.9, 0.0), (-0.9, 0.0), (2.2, 0.0), (-2.2, 0.0), (0.0, 0.8), (0.0, -0.8))
+"""The quadratic and cubic terms that a probe tries. The first is no correction."""
 LOCAL_GATE = Gate(probability=0.9, gain=0.08)  # many blocks are many chances to be wrong
 
 
@@ -49,9 +46,16 @@ def estimate_blocks(image: ComplexArray, phasors: ComplexArray, loop: Loop) -> B
     height, width = image.shape
     if max(height, width) < SMALLEST_SIDE_PX or width < BLOCK_PX:
         return None
-    rows, columns = starts(height, BLOCK_PX, BLOCK_PX), starts(width, BLOCK_PX, BLOCK_PX // 2)
+    rows, columns, probed, corners = _lay_out(image)
+    probes = measure_aperture(image, phasors, Tiling(corners, BLOCK_PX))
+    suspects = set()
+    for probe in _blurred(probes.spectra, probes.basis).tolist():
+        down, across = divmod(probe, len(probed))
+        middle = int(probed[across])
+        beside = range(max(middle - 1, 0), min(middle + 2, len(columns)))
+        suspects |= {(down, along) for along in beside}
     corrections = {}
-    for down, along in sorted(_suspects(image, phasors, rows, columns)):
+    for down, along in sorted(suspects):
         block = image[rows[down] :, columns[along] :][:BLOCK_PX, :BLOCK_PX].copy()
         aperture = measure_aperture(block, phasors[columns[along] :], choose_tiles(block))
         if correction := loop(aperture, LOCAL_GATE):
@@ -59,23 +63,54 @@ def estimate_blocks(image: ComplexArray, phasors: ComplexArray, loop: Loop) -> B
     return Blocks(rows, columns, corrections) if corrections else None
 
 
-def _suspects(
-    image: ComplexArray, phasors: ComplexArray, rows: IntArray, columns: IntArray
-) -> set[tuple[int, int]]:
-    """Probe the best tile of every other block, which covers the image, and add the neighbours."""
-    probed = np.array([*range(0, len(columns) - 1, 2), len(columns) - 1])
-    bands = np.minimum(rows[:, None] + np.arange(0, BLOCK_PX, LANES), max(len(image) - LANES, 0))
-    contrast = tile_contrast(image, bands.ravel(), columns[probed], BLOCK_PX)
-    best = contrast.reshape(len(rows), -1, len(probed)).argmax(axis=1)
-    corners = np.empty((len(rows), len(probed), 2), np.int64)
-    corners[..., 0], corners[..., 1] = np.take_along_axis(bands, best, 1), columns[probed]
-    probes = measure_aperture(image, phasors, Tiling(corners.reshape(-1, 2), BLOCK_PX))
-    suspicion = _suspicion(probes.spectra, probes.basis, probes.twiddles).reshape(best.shape)
-    return {
-        (down, along)
-        for down, probe in np.argwhere(suspicion > SUSPICIOUS_NATS).tolist()
-        for along in range(max(probed[probe] - 1, 0), min(probed[probe] + 2, len(columns)))
-    }
+@kernel
+def _lay_out(image: ComplexArray) -> tuple[IntArray, IntArray, IntArray, IntArray]:
+    """Where the blocks start, which columns of them are probed, and the corners of the probes.
+
+    Every other block covers the image, and each is probed at its best tile.
+    """
+    (height, width), side, per_block = image.shape, integer(BLOCK_PX), BLOCK_PX // LANES
+    rows, columns = starts(height, side, side), starts(width, side, side // 2)
+    probed, lefts = zeros(len(columns) // 2 + 1, np.intp), zeros(len(columns) // 2 + 1, np.intp)
+    for across in range(len(probed)):
+        probed[across] = min(2 * across, len(columns) - 1)
+        lefts[across] = columns[probed[across]]
+    bands = zeros(len(rows) * per_block, np.intp)
+    for band in range(len(bands)):
+        bands[band] = min(
+            rows[band // per_block] + band % per_block * LANES, max(height - LANES, 0)
+        )
+    contrast = tile_contrast(image, bands, lefts, side, integer(1))
+    corners = zeros((len(rows) * len(probed), 2), np.intp)
+    for probe in range(len(corners)):
+        best, across = probe // len(probed) * per_block, probe % len(probed)
+        for band in range(best + 1, best + per_block):
+            if contrast[band, across] > contrast[best, across]:
+                best = band
+        corners[probe, 0], corners[probe, 1] = bands[best], lefts[across]
+    return rows, columns, probed, corners
+
+
+@kernel
+def _blurred(spectra: FloatArray, basis: FloatArray) -> IntArray:
+    """The tiles whose cost a crude correction plainly lowers."""
+    bins = basis.shape[1]
+    plan, maps, phase = new_plan(bins), new_maps(bins), zeros(bins, np.float32)
+    no_pull, found, count = zeros((0, bins), np.float32), zeros(len(spectra), np.intp), 0
+    for tile in range(len(spectra)):
+        bar = 0.0
+        for trial in range(len(CRUDE_RAD)):
+            quadratic, cubic = CRUDE_RAD[trial]
+            for index in range(bins):
+                phase[index] = quadratic * basis[0, index] + cubic * basis[1, index]
+            cost = pixel_cost(spectra[tile : tile + 1], phase, MIXED, plan, maps, no_pull)
+            if trial == 0:
+                bar = cost - SUSPICIOUS_NATS
+            elif cost < bar:
+                found[count] = tile
+                count += 1
+                break
+    return found[:count]
 
 
 def correct_blocks(centred: ComplexArray, blocks: Blocks) -> ComplexArray:
@@ -103,19 +138,3 @@ def _share(block_starts: IntArray, block: int, side: int) -> FloatArray:
     """A block's weight at each pixel. The weights of all blocks sum to one."""
     mine = np.arange(len(block_starts)) == block
     return np.interp(np.arange(side), block_starts + (BLOCK_PX - 1) / 2, mine).astype(np.float32)
-
-
-@kernel
-def _suspicion(spectra: FloatArray, basis: FloatArray, twiddles: ComplexArray) -> FloatArray:
-    """How far a crude quadratic or cubic correction lowers each tile's cost."""
-    scratch, phase = new_scratch(twiddles), np.empty(len(twiddles), np.float32)
-    no_pull, suspicion = np.empty((0, 1), np.float32), np.zeros(len(spectra))
-    for index in range(len(spectra)):
-        unchanged = 0.0
-        for term, size in ((0, 0.0), (0, 0.9), (0, -0.9), (0, 2.2), (0, -2.2), (1, 0.8), (1, -0.8)):
-            for row in range(len(phase)):
-                phase[row] = size * basis[term, row]
-            cost = pixel_cost(spectra[index : index + 1], phase, MIXED, scratch, no_pull)
-            unchanged = cost if size == 0 else unchanged
-            suspicion[index] = max(suspicion[index], unchanged - cost)
-    return suspicion

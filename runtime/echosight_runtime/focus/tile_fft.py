@@ -1,156 +1,160 @@
-"""Fourier transforms along the azimuth of a tile: sixteen range lines side by side.
+"""Fourier transforms along the azimuth of a tile.
 
 A search transforms the same few tiles hundreds of times, and a library call would cost more
-than the transform. A `Tile` is float32, (azimuth, 2, 16): real parts, and then imaginary ones.
+than the transform.
 """
 
-from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
-from echosight_runtime.arrays import ComplexArray, FloatArray
-from echosight_runtime.compiled import inner
-from echosight_runtime.focus.vector import LANES, load, store
-
-Tile: TypeAlias = FloatArray
-ROW = 2 * LANES
-LENGTHS = (16, 20, 24, 32, 40, 48, 64, 80, 96)
+from echosight_runtime.arrays import ComplexArray, FloatArray, IntArray
+from echosight_runtime.compiled import borrowing, inner
+from echosight_runtime.focus.tile import RUN, Tile, gather, read, times_i, write
+from echosight_runtime.focus.vector import LANES, zeros
 
 
-@lru_cache
-def roots(length: int) -> ComplexArray:
-    return np.exp(-2j * np.pi * np.arange(length) / length).astype(np.complex64)
+class Plan(NamedTuple):
+    """The roots of unity and the buffers for transforms of one length."""
 
-
-@inner
-def read(tile: Tile, row: int) -> tuple[Any, Any]:
-    return load(tile, row * ROW), load(tile, row * ROW + LANES)
+    forward: ComplexArray
+    inverse: ComplexArray
+    turns: ComplexArray
+    """What `refocus` multiplies each bin by."""
+    tile: Tile
+    spare: Tile
 
 
 @inner
-def _put(tile: Tile, row: int, re: Any, im: Any) -> None:
-    store(tile, row * ROW, re)
-    store(tile, row * ROW + LANES, im)
+def new_plan(length: int) -> Plan:
+    roots, tiles = zeros((3, length), np.complex64), zeros((2, length, 2, LANES), np.float32)
+    for index in range(length):
+        roots[1, index] = root = phasor(np.float32(index / length))
+        roots[0, index] = root.conjugate()
+    return Plan(roots[0], roots[1], roots[2], tiles[0], tiles[1])
 
 
-@inner
-def write(tile: Tile, row: int, re: Any, im: Any, turn: Any) -> None:
-    """Store (re + i im) * turn."""
-    _put(tile, row, re * turn.real - im * turn.imag, re * turn.imag + im * turn.real)
+@borrowing
+def fast_length(least: int) -> int:
+    """The next length that `transform` takes: 4, 5 or 6 times a power of two."""
+    unit = 4
+    while 6 * unit < least:
+        unit *= 2
+    return unit * max(4, -(-least // unit))
 
 
-@inner
-def transform(tile: Tile, spare: Tile, twiddles: ComplexArray, sign: float) -> tuple[Tile, Tile]:
-    """An unscaled Stockham DFT: forward if `sign` is 1, inverse if -1.
+@borrowing
+def phasor(cycles: np.float32) -> np.complex64:
+    """exp(2 pi i cycles) to about six places, in a form that vectorises."""
+    half = (cycles - np.rint(cycles)) * np.float32(np.pi)
+    square = half * half
+    sin = cos = one = np.float32(1)
+    for order in (10, 8, 6, 4, 2):
+        sin = one - sin * square * np.float32(1 / (order * (order + 1)))
+        cos = one - cos * square * np.float32(1 / (order * (order - 1)))
+    sin *= half
+    return np.complex64(complex(cos * cos - sin * sin, (sin + sin) * cos))
 
-    Both buffers are overwritten. They come back with the one that holds the result first.
-    """
-    groups, stride = len(tile), 1
+
+@borrowing
+def set_turns(phase: FloatArray, turns: ComplexArray) -> None:
+    """Write the factors that take `phase` out of a spectrum."""
+    for index in range(len(phase)):
+        turns[index] = phasor(phase[index] * np.float32(-0.5 / np.pi))
+
+
+@borrowing
+def fill_centred(
+    tile: Tile, image: ComplexArray, lines: IntArray, left: int, phasors: ComplexArray
+) -> None:
+    """Fill a tile from image[lines, left:] * phasors[left:]."""
+    for start in range(0, len(tile), RUN):
+        row = min(start, len(tile) - RUN)
+        gather(image, lines, left + row, tile, row)
+    for row in range(len(tile)):
+        write(tile, row, read(tile, row) * phasors[left + row])
+
+
+@borrowing
+def refocus(spectrum: Tile, plan: Plan) -> None:
+    """Leave in `plan.tile` the image of `spectrum`, with each bin turned by `plan.turns`."""
+    for row in range(len(spectrum)):
+        write(plan.tile, row, read(spectrum, row) * plan.turns[row])
+    transform(plan.tile, plan.spare, plan.inverse)
+
+
+@borrowing
+def transform(tile: Tile, spare: Tile, roots: ComplexArray) -> None:
+    """An unscaled Stockham DFT of `tile`, in place. `roots` are a plan's forward or inverse."""
+    source, target, groups = tile, spare, len(tile)
     while groups > 1:
         radix = 4 if groups % 4 == 0 else 2 if groups % 2 == 0 else groups
-        groups //= radix
+        stride, groups = len(tile) // groups, groups // radix
+        if groups == 1:  # the last stage writes the rows that it reads, so it needs no second tile
+            target = tile
         if radix == 4:
-            _radix_four(tile, spare, twiddles, groups, stride, sign)
+            _radix_four(source, target, roots, groups, stride)
         elif radix == 2:
-            _radix_two(tile, spare, twiddles, groups, stride, sign)
+            _radix_two(source, target, roots, groups, stride)
         elif radix == 3:
-            _last_three(tile, spare, stride, sign)
+            _last_three(source, target, roots, stride)
         else:
-            _last_odd(tile, spare, twiddles, stride, sign, radix)
-        tile, spare, stride = spare, tile, stride * radix
-    return tile, spare
+            _last_five(source, target, roots, stride)
+        source, target = target, source
 
 
-@inner
-def _root(twiddles: ComplexArray, index: int, sign: float) -> Any:
-    return twiddles[np.uint64(index)] if sign > 0 else np.conj(twiddles[np.uint64(index)])
-
-
-@inner
-def _radix_four(
-    source: Tile, target: Tile, twiddles: ComplexArray, groups: int, stride: int, sign: float
-) -> None:
+@borrowing
+def _radix_four(source: Tile, target: Tile, roots: ComplexArray, groups: int, stride: int) -> None:
     leap = groups * stride
-    second, fourth = (leap, 3 * leap) if sign > 0 else (3 * leap, leap)
+    second, fourth = (leap, 3 * leap) if roots[1].imag < 0 else (3 * leap, leap)
     for group in range(groups):
-        once = _root(twiddles, group * stride, sign)
-        twice = _root(twiddles, 2 * group * stride, sign)
-        thrice = _root(twiddles, 3 * group * stride, sign)
-        for offset in range(stride):
-            row, out = group * stride + offset, 4 * group * stride + offset
-            (ar, ai), (br, bi) = read(source, row), read(source, row + second)
-            (cr, ci), (dr, di) = read(source, row + 2 * leap), read(source, row + fourth)
-            _put(target, out, (ar + cr) + (br + dr), (ai + ci) + (bi + di))
-            write(target, out + stride, (ar - cr) + (bi - di), (ai - ci) - (br - dr), once)
-            write(target, out + 2 * stride, (ar + cr) - (br + dr), (ai + ci) - (bi + di), twice)
-            write(target, out + 3 * stride, (ar - cr) - (bi - di), (ai - ci) + (br - dr), thrice)
+        first = group * stride
+        once, twice, thrice = roots[first], roots[2 * first], roots[3 * first]
+        for row in range(first, first + stride):
+            a, b = read(source, row), read(source, row + second)
+            c, d = read(source, row + 2 * leap), read(source, row + fourth)
+            out = row + 3 * first
+            write(target, out, (a + c) + (b + d))
+            write(target, out + stride, ((a - c) - times_i(b - d)) * once)
+            write(target, out + 2 * stride, ((a + c) - (b + d)) * twice)
+            write(target, out + 3 * stride, ((a - c) + times_i(b - d)) * thrice)
 
 
-@inner
-def _radix_two(
-    source: Tile, target: Tile, twiddles: ComplexArray, groups: int, stride: int, sign: float
-) -> None:
+@borrowing
+def _radix_two(source: Tile, target: Tile, roots: ComplexArray, groups: int, stride: int) -> None:
     for group in range(groups):
-        turn = _root(twiddles, group * stride, sign)
-        for row in range(group * stride, (group + 1) * stride):
-            (ar, ai), (br, bi) = read(source, row), read(source, row + groups * stride)
-            _put(target, row + group * stride, ar + br, ai + bi)
-            write(target, row + (group + 1) * stride, ar - br, ai - bi, turn)
+        first = group * stride
+        once = roots[first]
+        for row in range(first, first + stride):
+            a, b = read(source, row), read(source, row + groups * stride)
+            write(target, row + first, a + b)
+            write(target, row + first + stride, (a - b) * once)
 
 
-@inner
-def _last_three(source: Tile, target: Tile, stride: int, sign: float) -> None:
+@borrowing
+def _last_three(source: Tile, target: Tile, roots: ComplexArray, stride: int) -> None:
     """An odd factor is left to the last stage, which needs no twiddles."""
-    height = np.float32(sign * np.sqrt(0.75))
+    third = roots[stride]
     for row in range(stride):
-        ar, ai = read(source, row)
-        (br, bi), (cr, ci) = read(source, row + stride), read(source, row + 2 * stride)
-        middle_re, middle_im = ar - (br + cr) * 0.5, ai - (bi + ci) * 0.5
-        side_re, side_im = (bi - ci) * height, (cr - br) * height
-        _put(target, row, ar + br + cr, ai + bi + ci)
-        _put(target, row + stride, middle_re + side_re, middle_im + side_im)
-        _put(target, row + 2 * stride, middle_re - side_re, middle_im - side_im)
+        a, b, c = read(source, row), read(source, row + stride), read(source, row + 2 * stride)
+        middle, side = a + (b + c) * third.real, times_i(b - c) * third.imag
+        write(target, row, a + (b + c))
+        write(target, row + stride, middle + side)
+        write(target, row + 2 * stride, middle - side)
 
 
-@inner
-def _last_odd(
-    source: Tile, target: Tile, twiddles: ComplexArray, stride: int, sign: float, radix: int
-) -> None:
-    for output in range(radix):
-        for row in range(stride):
-            (re, im), power = read(source, row), output
-            for term in range(1, radix):
-                (xr, xi), root = (
-                    read(source, row + term * stride),
-                    _root(twiddles, power * stride, sign),
-                )
-                re, im = re + xr * root.real - xi * root.imag, im + xr * root.imag + xi * root.real
-                power += output - radix * (power + output >= radix)
-            _put(target, row + output * stride, re, im)
-
-
-@inner
-def unit_phasors(phase: FloatArray, turns: FloatArray) -> None:
-    """Write the cosine and sine of -phase into `turns`, (2, bins), to about five places."""
-    one = np.float32(1)
-    for index in range(len(phase)):
-        cycles = phase[index] * np.float32(-0.5 / np.pi)
-        half = (cycles - np.rint(cycles)) * np.float32(np.pi)
-        square, sin, cos = half * half, one, one
-        for order in (10, 8, 6, 4, 2):
-            sin = one - sin * square * np.float32(1 / (order * (order + 1)))
-            cos = one - cos * square * np.float32(1 / (order * (order - 1)))
-        sin *= half
-        turns[0, index], turns[1, index] = cos * cos - sin * sin, (sin + sin) * cos
-
-
-@inner
-def refocus(
-    spectrum: Tile, turns: FloatArray, twiddles: ComplexArray, tile: Tile, spare: Tile
-) -> tuple[Tile, Tile]:
-    """The image of `spectrum` with each bin turned by `turns`, and the buffer left over."""
-    for row in range(len(spectrum)):
-        re, im = read(spectrum, row)
-        write(tile, row, re, im, np.complex64(complex(turns[0, row], turns[1, row])))
-    return transform(tile, spare, twiddles, -1.0)
+@borrowing
+def _last_five(source: Tile, target: Tile, roots: ComplexArray, stride: int) -> None:
+    once, twice = roots[stride], roots[2 * stride]
+    for row in range(stride):
+        a, b, c = read(source, row), read(source, row + stride), read(source, row + 2 * stride)
+        d, e = read(source, row + 3 * stride), read(source, row + 4 * stride)
+        near = a + (b + e) * once.real + (c + d) * twice.real
+        far = a + (b + e) * twice.real + (c + d) * once.real
+        near_side = times_i((b - e) * once.imag + (c - d) * twice.imag)
+        far_side = times_i((b - e) * twice.imag - (c - d) * once.imag)
+        write(target, row, a + (b + e) + (c + d))
+        write(target, row + stride, near + near_side)
+        write(target, row + 2 * stride, far + far_side)
+        write(target, row + 3 * stride, far - far_side)
+        write(target, row + 4 * stride, near - near_side)

@@ -5,16 +5,19 @@ times as fast with explicit vectors. LLVM lowers these to whatever the processor
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.np.arrayobj import populate_array
 
 LANES = 16
-_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
+_REALS = (types.Float, types.Integer)
 
 
 class VectorType(types.Type):
@@ -22,31 +25,64 @@ class VectorType(types.Type):
         super().__init__(name="Vector")
 
 
-_vector = VectorType()
+VECTOR = VectorType()
 
 
 @register_model(VectorType)
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _FLOATS)
+        super().__init__(manager, kind, FLOATS)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
     offset = context.cast(builder, arguments[1], signature.args[1], types.intp)
-    return builder.bitcast(builder.gep(data, [offset]), _FLOATS.as_pointer())
+    return builder.bitcast(builder.gep(data, [offset]), FLOATS.as_pointer())
 
 
-def _spread(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-    if kind == _vector:
+def as_vector(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+    if kind == VECTOR:
         return value
     scalar = context.cast(builder, value, kind, types.float32)
-    first = builder.insert_element(_FLOATS(None), scalar, ir.IntType(32)(0))
+    first = builder.insert_element(FLOATS(None), scalar, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, _INTEGERS(None))
 
 
 def _is_plain(array: Any) -> bool:
     return array.dtype == types.float32 and array.layout == "C"
+
+
+def shuffled(builder: Any, first: Any, second: Any, lanes: Iterable[int]) -> Any:
+    return builder.shuffle_vector(first, second, _INTEGERS(list(lanes)))
+
+
+def _rotated(builder: Any, value: Any, places: int) -> Any:
+    return shuffled(builder, value, value, ((lane + places) % LANES for lane in range(LANES)))
+
+
+@intrinsic
+def zeros(typing: Any, shape: Any, dtype: Any) -> Any:
+    """As np.zeros, but aligned so that no vector straddles two cache lines."""
+    kinds = shape if isinstance(shape, types.BaseTuple) else [shape]
+    array_type = types.Array(dtype.dtype, len(kinds), "C")
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        given = cgutils.unpack_tuple(builder, arguments[0]) if kinds is shape else arguments[:1]
+        sides = [
+            context.cast(builder, *pair, types.intp) for pair in zip(given, kinds, strict=True)
+        ]
+        item = context.get_data_type(array_type.dtype)
+        steps = [context.get_constant(types.intp, context.get_abi_sizeof(item))]
+        for side in reversed(sides):
+            steps.insert(0, builder.mul(steps[0], side))
+        memory = context.nrt.meminfo_alloc_aligned(builder, steps[0], 4 * LANES)
+        data = context.nrt.meminfo_data(builder, memory)
+        cgutils.memset(builder, data, steps[0], 0)
+        array = context.make_array(array_type)(context, builder)
+        data = builder.bitcast(data, item.as_pointer())
+        return populate_array(array, data, sides, steps[1:], steps[-1], memory)._getvalue()
+
+    return array_type(shape, dtype), generate
 
 
 @intrinsic
@@ -56,7 +92,7 @@ def load(typing: Any, array: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments), align=4)
 
-    return (_vector(array, offset), generate) if _is_plain(array) else None
+    return (VECTOR(array, offset), generate) if _is_plain(array) else None
 
 
 @intrinsic
@@ -70,9 +106,9 @@ def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
 @intrinsic
 def spread(typing: Any, scalar: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _spread(context, builder, arguments[0], signature.args[0])
+        return as_vector(context, builder, arguments[0], signature.args[0])
 
-    return _vector(scalar), generate
+    return VECTOR(scalar), generate
 
 
 @intrinsic
@@ -80,8 +116,7 @@ def total(typing: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         value, width = arguments[0], LANES
         while (width := width // 2) > 0:
-            rotation = _INTEGERS([(lane + width) % LANES for lane in range(LANES)])
-            value = builder.fadd(value, builder.shuffle_vector(value, value, rotation))
+            value = builder.fadd(value, _rotated(builder, value, width))
         return builder.extract_element(value, ir.IntType(32)(0))
 
     return types.float32(vector), generate
@@ -95,25 +130,61 @@ def split(typing: Any, vector: Any) -> Any:
         bits = builder.bitcast(arguments[0], _INTEGERS)
         exponent = builder.sub(builder.lshr(bits, _INTEGERS(23)), _INTEGERS(127))
         mantissa = builder.or_(builder.and_(bits, _INTEGERS(2**23 - 1)), _INTEGERS(127 << 23))
-        parts = [builder.bitcast(mantissa, _FLOATS), builder.sitofp(exponent, _FLOATS)]
+        parts = [builder.bitcast(mantissa, FLOATS), builder.sitofp(exponent, FLOATS)]
         return context.make_tuple(builder, signature.return_type, parts)
 
-    return types.UniTuple(_vector, 2)(vector), generate
+    return types.UniTuple(VECTOR, 2)(vector), generate
+
+
+@intrinsic
+def beside(typing: Any, vector: Any) -> Any:
+    """The sum of the two neighbours of each lane. The first and last lanes are neighbours."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.fadd(*(_rotated(builder, arguments[0], places) for places in (1, -1)))
+
+    return VECTOR(vector), generate
+
+
+@intrinsic
+def square_root(typing: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(FLOATS, [FLOATS])
+        root = cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{LANES}f32")
+        return builder.call(root, arguments)
+
+    return VECTOR(vector), generate
+
+
+@intrinsic
+def where_above(typing: Any, value: Any, bound: Any, then: Any, otherwise: Any) -> Any:
+    """As np.where(value > bound, then, otherwise)."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        operands = _as_vectors(context, builder, signature, arguments)
+        return builder.select(builder.fcmp_ordered(">", *operands[:2]), *operands[2:])
+
+    return VECTOR(value, bound, then, otherwise), generate
+
+
+def _as_vectors(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+    pairs = zip(arguments, signature.args, strict=True)
+    return [as_vector(context, builder, value, kind) for value, kind in pairs]
 
 
 def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
-    @intrinsic
-    def apply(typing: Any, left: Any, right: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            pairs = zip(arguments, signature.args, strict=True)
-            operands = [_spread(context, builder, value, kind) for value, kind in pairs]
-            return getattr(builder, instruction)(*operands, flags=["contract"])
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        operands = _as_vectors(context, builder, signature, arguments)
+        return getattr(builder, instruction)(*operands, flags=["contract"])
 
-        return _vector(left, right), generate
+    def result(left: Any, right: Any) -> Any:
+        real = all(kind == VECTOR or isinstance(kind, _REALS) for kind in (left, right))
+        return VECTOR if real and VECTOR in (left, right) else None
 
-    @overload(operation)
-    def _(left, right):  # type: ignore[no-untyped-def]  # numba wants both signatures the same
-        return (lambda left, right: apply(left, right)) if _vector in (left, right) else None
+    type_callable(operation)(lambda context: result)
+    lower_builtin(operation, VectorType, VectorType)(generate)
+    lower_builtin(operation, VectorType, types.Number)(generate)
+    lower_builtin(operation, types.Number, VectorType)(generate)
 
 
 _define(operator.add, "fadd")

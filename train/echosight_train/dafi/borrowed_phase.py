@@ -7,9 +7,11 @@ import numpy as np
 
 from echosight_runtime.arrays import ComplexArray, FloatArray, Rng
 from echosight_runtime.chip import Chip
-from echosight_runtime.focus.aperture import choose_tiles, measure_aperture, spread_phase
+from echosight_runtime.focus.aperture import measure_aperture
 from echosight_runtime.focus.chips import pair_versions
 from echosight_runtime.focus.estimators import ESTIMATORS
+from echosight_runtime.focus.phase import spread_phase
+from echosight_runtime.focus.tiling import choose_tiles
 from echosight_simulation.motion import with_phase_error
 from echosight_train.dafi.proposals import cropped
 from echosight_train.dafi.truths import Truths

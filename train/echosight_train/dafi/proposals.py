@@ -6,11 +6,13 @@ import numpy as np
 from scipy import fft
 
 from echosight_runtime.arrays import ComplexArray, FloatArray, Rng
-from echosight_runtime.focus.aperture import Aperture, choose_tiles, measure_aperture, spread_phase
+from echosight_runtime.focus.aperture import Aperture, measure_aperture
 from echosight_runtime.focus.carrier import measure_carrier
 from echosight_runtime.focus.estimators import ESTIMATORS, named_estimators
 from echosight_runtime.focus.evidence import Versions, corrected_versions
 from echosight_runtime.focus.pga import PhaseGradient
+from echosight_runtime.focus.phase import spread_phase
+from echosight_runtime.focus.tiling import choose_tiles
 from echosight_simulation.motion import blurred, random_phase_error
 from echosight_train.dafi.truths import Truths
 
@@ -35,10 +37,10 @@ class ProposalCases:
     def _case(self, truth: ComplexArray, rng: Rng) -> tuple[Versions, FloatArray]:
         rms_rad = 0.0 if rng.random() < IN_FOCUS_SHARE else np.exp(rng.uniform(-0.9, 1.3))
         truth, image = cropped(truth), cropped(blurred(truth, rms_rad, rng) if rms_rad else truth)
-        phasors = measure_carrier(image).phasors(image.shape[1])
+        phasors = measure_carrier(image).phasors
         aperture = measure_aperture(image, phasors, choose_tiles(image))
         aperture = replace(aperture, spectra=aperture.spectra * float(rng.lognormal(0, 0.04)))
-        proposals = [estimate(aperture) for estimate in named_estimators(None).values()]
+        proposals = named_estimators(None)(aperture)
         strays = [_wild_pga(aperture, rng), _stray(aperture, proposals, rng)]
         phases = np.array([np.zeros(aperture.bins), *proposals, *strays], np.float32)
         versions = corrected_versions(aperture, phases, self.window_px)
@@ -77,7 +79,7 @@ def _wild_pga(aperture: Aperture, rng: Rng) -> FloatArray:
     return estimate(aperture)
 
 
-def _stray(aperture: Aperture, proposals: list[FloatArray], rng: Rng) -> FloatArray:
+def _stray(aperture: Aperture, proposals: FloatArray, rng: Rng) -> FloatArray:
     """Something else that the judge may be asked about."""
     kind = rng.random()
     if kind < 0.05:

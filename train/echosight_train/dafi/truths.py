@@ -28,7 +28,7 @@ LARGEST_PX = 144
 def centred(image: ComplexArray) -> ComplexArray:
     """The image with unit mean amplitude and its azimuth spectrum centred."""
     image = np.ascontiguousarray(image / np.abs(image).mean(), np.complex64)
-    return image * measure_carrier(image).phasors(image.shape[1])
+    return image * measure_carrier(image).phasors
 
 
 @dataclass(frozen=True)

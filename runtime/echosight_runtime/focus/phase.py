@@ -1,0 +1,54 @@
+"""Arithmetic on phases: radians a bin, in FFT order."""
+
+import numpy as np
+
+from echosight_runtime.arrays import FloatArray
+from echosight_runtime.compiled import borrowing, integer, kernel
+from echosight_runtime.focus.vector import zeros
+
+
+@borrowing
+def signed_bin(index: int, bins: int) -> int:
+    return index - bins if 2 * index >= bins else index
+
+
+@borrowing
+def dot(first: FloatArray, second: FloatArray) -> float:
+    result = np.float32(0)
+    for index in range(len(first)):
+        result += first[index] * second[index]
+    return float(result)
+
+
+@borrowing
+def phase_at(phase: FloatArray, frequency: float) -> float:
+    """Interpolated at any cycles a pixel, but never across the two ends of the spectrum."""
+    half = len(phase) // 2
+    place = min((frequency - np.floor(frequency + 0.5)) * len(phase), half - 1.0)
+    below = integer(np.floor(place))  # negative bins count from the end by themselves
+    return phase[below] + (place - below) * (phase[below + 1] - phase[below])
+
+
+@kernel
+def spread_phase(phase: FloatArray, bins: int) -> FloatArray:
+    """The same phase on another number of bins."""
+    spread = zeros(bins, np.float32)
+    for index in range(bins):
+        spread[index] = phase_at(phase, index / bins)
+    return spread
+
+
+@kernel
+def without_shift(phase: FloatArray, weight: FloatArray) -> FloatArray:
+    """Take out the constant and linear parts, which only move the image."""
+    bins, mean = len(phase), dot(weight, phase)
+    centre = square = moment = 0.0
+    for index in range(bins):
+        place = signed_bin(index, bins)
+        centre += weight[index] * place
+        square += weight[index] * place * place
+        moment += weight[index] * place * (phase[index] - mean)
+    slope, result = moment / (abs(square - centre * centre) + 1e-9), zeros(bins, np.float32)
+    for index in range(bins):
+        result[index] = phase[index] - mean - slope * (signed_bin(index, bins) - centre)
+    return result

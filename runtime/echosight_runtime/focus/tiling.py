@@ -1,0 +1,126 @@
+"""Where in a chip a phase error shows: the tiles with the most contrast."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from echosight_runtime.arrays import ComplexArray, FloatArray, IntArray
+from echosight_runtime.compiled import borrowing, inner, integer, kernel
+from echosight_runtime.focus.vector import LANES, zeros
+
+LENGTHS = (16, 20, 24, 32, 40, 48, 64, 80, 96)
+SMALLEST_SIDE = LENGTHS[0]
+MOST_PIXELS = 7680
+MOST_TILES = 10
+
+
+class Tiling(NamedTuple):
+    corners: IntArray
+    """(tiles, 2): the first line and column of each tile, the most telling first."""
+    length: int
+    row_step: int = 1
+    """Only every so many rows count as lines, where range is oversampled."""
+
+
+def choose_tiles(image: ComplexArray, row_step: int = 0) -> Tiling:
+    """Tile a contiguous image. Without a `row_step`, its oversampling in range is measured."""
+    length = _tile_length(image.shape[1])
+    corners, row_step = _choose(image, length, row_step)
+    return Tiling(corners, length, row_step)
+
+
+@lru_cache
+def _tile_length(width: int) -> int:
+    return max(each for each in LENGTHS if each <= width)
+
+
+@kernel
+def _choose(image: ComplexArray, length: int, row_step: int) -> tuple[IntArray, int]:
+    row_step, height = row_step or _range_oversampling(image), integer(LANES)
+    rows = starts(-(-len(image) // row_step), height, height)
+    columns = starts(image.shape[1], length, length // 4)
+    contrast = tile_contrast(image, rows, columns, length, row_step)
+    corners = zeros((min(MOST_TILES, MOST_PIXELS // (LANES * length)), 2), np.intp)
+    for found in range(len(corners)):
+        best, band, left = np.float32(-1), 0, 0
+        for row in range(len(rows)):
+            for place in range(len(columns)):
+                if contrast[row, place] > best:
+                    best, band, left = contrast[row, place], row, columns[place]
+        if best < 0:
+            return corners[:found], row_step
+        corners[found, 0], corners[found, 1] = rows[band], left
+        for place in range(len(columns)):
+            if abs(columns[place] - left) < 0.6 * length:
+                contrast[band, place] = -1
+    return corners, row_step
+
+
+@inner
+def starts(side: int, length: int, step: int) -> IntArray:
+    """Evenly spaced offsets, at most `step` apart, at which pieces cover a side."""
+    room = max(side - length, 0)
+    offsets = zeros(-(-room // step) + 1, np.intp)
+    for index in range(1, len(offsets)):
+        offsets[index] = np.rint(index * room / (len(offsets) - 1))
+    return offsets
+
+
+@borrowing
+def _range_oversampling(image: ComplexArray) -> int:
+    """How many neighbouring lines say much the same thing."""
+    alike = energy = 1e-30
+    for row in range(1, len(image), max(len(image) // 48, 1)):
+        line, last = image[row], image[row - 1]
+        re = im = both = np.float32(0)
+        for column in range(len(line)):
+            one, other = line[column], last[column]
+            re += one.real * other.real + one.imag * other.imag
+            im += one.imag * other.real - one.real * other.imag
+            both += one.real * one.real + one.imag * one.imag
+            both += other.real * other.real + other.imag * other.imag
+        alike += 2 * np.sqrt((np.float64(re) * re + np.float64(im) * im) / (both + 1e-30))
+        energy += np.sqrt(both)
+    band = np.sqrt(6 * max(1 - alike / energy, 1e-4)) / np.pi
+    return max(min(integer(0.3 + 0.6 / band), len(image) // 24), 1)
+
+
+@inner
+def tile_contrast(
+    image: ComplexArray, rows: IntArray, columns: IntArray, length: int, row_step: int
+) -> FloatArray:
+    """How far from plain speckle the tile at each of (rows, columns) is."""
+    contrast, taper = zeros((len(rows), len(columns)), np.float32), zeros(length, np.float32)
+    sums = zeros((3, image.shape[1]), np.float32)
+    for offset in range(length):  # an object cut by the tile's end is worth less
+        taper[offset] = min(min(offset + 1, length - offset), length // 4)
+    for band in range(len(rows)):
+        _sum_lines(image, rows[band] * row_step, row_step, sums)
+        for place in range(len(columns)):
+            energy = amplitude = filled = central = np.float32(1e-30)
+            for offset in range(length):
+                column = np.uintp(columns[place] + offset)  # unsigned, so that it vectorises
+                energy += sums[0, column]
+                amplitude += sums[1, column]
+                filled += sums[2, column]
+                central += sums[0, column] * taper[offset]
+            ratio = np.float64(energy) * filled / (np.float64(amplitude) * amplitude)
+            excess = np.log(max(ratio, 1.0)) - 0.2  # speckle alone has a ratio of 4 / pi
+            whole = filled / (LANES * length)
+            contrast[band, place] = max(excess, 1e-3) * central / energy * whole * whole
+    return contrast
+
+
+@borrowing
+def _sum_lines(image: ComplexArray, top: int, row_step: int, sums: FloatArray) -> None:
+    """The power, the amplitude and the count of pixels with data, in each column of a band."""
+    for column in range(image.shape[1]):
+        sums[0, column] = sums[1, column] = sums[2, column] = 0
+    for row in range(top, min(top + LANES * row_step, len(image)), row_step):
+        line = image[row]
+        for column in range(len(line)):
+            power = line[column].real * line[column].real + line[column].imag * line[column].imag
+            sums[0, column] += power
+            sums[1, column] += np.sqrt(power)
+            sums[2, column] += np.float32(power > 0)
