@@ -20,6 +20,16 @@ def kernel(function: Function) -> Function:
     return cast(Function, numba.njit(**_SHARED, nogil=True, no_cfunc_wrapper=True)(function))
 
 
+def stage(function: Function) -> Function:
+    """A kernel that is pasted into the one kernel that calls it, which saves compiling it twice."""
+    return cast(Function, numba.njit(**_SHARED, nogil=True, inline="always")(function))
+
+
+def brief(function: Function) -> Function:
+    """A kernel that keeps the GIL, because handing it to another thread would take longer."""
+    return cast(Function, numba.njit(**_SHARED, no_cfunc_wrapper=True)(function))
+
+
 def inner(function: Function) -> Function:
     """A kernel that only other kernels call. It needs no Python wrapper, so it compiles sooner."""
     return cast(Function, numba.njit(**_SHARED, **_UNWRAPPED)(function))

@@ -15,9 +15,11 @@ from echosight_runtime.compiled import kernel
 from echosight_runtime.errors import InputError
 from echosight_runtime.geometry import Direction
 
-STRIP_PX = 8  # a cache line
+BAND_LINES = 16
+FAINTEST = 1e-30  # the reciprocal of a smaller peak may not fit single precision
 WIDEST_DECIBELS = 300.0
 SPECKLE_STEP_DB = 4.77  # the median difference between two independent samples of speckle
+_FAINTEST_BITS, _BRIGHTEST_BITS = np.square([FAINTEST, 1 / FAINTEST]).view(np.int64).tolist()
 
 
 @dataclass(frozen=True)
@@ -57,41 +59,47 @@ def as_given(values: Array, direction: Direction) -> Array:
 
 def clean_pixels(chip: Chip, direction: Direction) -> Pixels:
     image, missing = chip.image, None
+    if type(image) is np.ndarray and image.dtype == np.complex64:
+        lines = upright(image, direction)
+        values = np.empty(lines.shape, np.complex64)
+        if gain := _normalise(image.ravel("K"), lines, values):
+            return Pixels(values, direction, gain, None)
     if type(image) is not np.ndarray and np.ma.isMaskedArray(image):
         image = np.ma.filled(image.astype(np.result_type(image.dtype, np.float32)), np.nan)
     misstated = not chip.is_complex and chip.scale != "decibels" and often_negative(image)
     if not chip.is_complex:
         image = to_amplitude(image, "decibels" if misstated else chip.scale)
-    gain = _peak(image)
+    gain = float(np.abs(image).max())
     if not math.isfinite(gain):
         missing = ~np.isfinite(image)
         if missing.all():
             raise InputError("every pixel is NaN or infinite")
         image = np.where(missing, 0, image)
-        gain = _peak(image)
+        gain = float(np.abs(image).max())
     lines, dtype = upright(image, direction), np.complex64 if chip.is_complex else np.float32
-    if gain > 1e-30:
+    if gain > FAINTEST:
         values = scaled(lines, 1 / gain, dtype)
     else:
         values = (lines.astype(np.result_type(image, float)) / (gain or 1)).astype(dtype, "C")
     return Pixels(values, direction, gain, missing, misstated)
 
 
-def _peak(image: Array) -> float:
-    """The largest magnitude. It is not finite if any pixel is not."""
-    if image.dtype != np.complex64:
-        return float(np.abs(image).max())
-    return math.sqrt(np.int64(_peak_power_bits(image.ravel("K"))).view(np.float64))
-
-
 @kernel
-def _peak_power_bits(pixels: ComplexArray) -> int:
-    """As integers, powers keep their order, and infinity and NaN come above them all."""
+def _normalise(flat: ComplexArray, lines: ComplexArray, values: ComplexArray) -> float:
+    """Fill `values` with `lines` over their peak, and return that; or 0 if they need more care.
+
+    `flat` holds the same pixels in the order of memory.
+    """
     peak = 0
-    for index in range(len(pixels)):
-        re, im = np.float64(pixels[index].real), np.float64(pixels[index].imag)
+    for index in range(len(flat)):
+        re, im = np.float64(flat[index].real), np.float64(flat[index].imag)
+        # As integers, powers keep their order, and infinity and NaN come above them all.
         peak = max(peak, int(np.float64(re * re + im * im).view(np.int64)) & (2**63 - 1))
-    return peak
+    if not _FAINTEST_BITS < peak < _BRIGHTEST_BITS:
+        return 0.0
+    gain = np.sqrt(np.int64(peak).view(np.float64))
+    _copy_scaled(lines, 1 / gain, values)
+    return gain
 
 
 def scaled(source: Array, gain: float, dtype: DTypeLike) -> Array:
@@ -107,16 +115,18 @@ def scaled(source: Array, gain: float, dtype: DTypeLike) -> Array:
 
 @kernel
 def _copy_scaled(source: ComplexArray, gain: float, target: ComplexArray) -> None:
-    """A transposed source is read in strips, which stay in the cache."""
-    height, width = source.shape
-    step = STRIP_PX if abs(source.strides[1]) > abs(source.strides[0]) else width
-    factor = np.float32(gain)
-    for left in range(0, width, step):
-        for row in range(height):
-            for offset in range(min(step, width - left)):
-                column = np.uintp(left + offset)
-                pixel = source[row, column]
-                target[row, column] = complex(pixel.real * factor, pixel.imag * factor)
+    """A transposed source goes through a buffer of a few lines, so that it stays in the cache."""
+    (height, width), factor = source.shape, np.float32(gain)
+    transposed = abs(source.strides[1]) > abs(source.strides[0])
+    band = np.empty((BAND_LINES, width + 8), np.complex64)  # padded, to spread over cache sets
+    for row in range(height):
+        if transposed and row % BAND_LINES == 0:
+            for column in range(width):
+                for line in range(min(BAND_LINES, height - row)):
+                    band[line, column] = source[np.uintp(row + line), column]
+        for column in range(width):
+            pixel = band[row % BAND_LINES, column] if transposed else source[row, column]
+            target[row, column] = complex(pixel.real * factor, pixel.imag * factor)
 
 
 def to_amplitude(

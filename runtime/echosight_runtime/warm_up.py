@@ -8,17 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
-from echosight_runtime.focus import likelihood
-from echosight_runtime.focus.aperture import measure_aperture
-from echosight_runtime.focus.estimators import named_estimators
-from echosight_runtime.focus.evidence import corrected_versions
-from echosight_runtime.focus.tiling import choose_tiles
+from echosight_runtime.backends.choice import open_backend
+from echosight_runtime.bundle import Bundle
+from echosight_runtime.chain import Chain
+from echosight_runtime.chip import Chip
+from echosight_runtime.focus.loop import prepare_round
 
 
 @contextmanager
 def compiling_in_background(say: Callable[[str], None]) -> Iterator[None]:
     """Do other work inside the block. When it ends, the kernels are in numba's cache."""
-    if any(Path(likelihood._relay.stats.cache_path).glob("likelihood._relay-*.nbi")):  # type: ignore[attr-defined]
+    if any(Path(prepare_round.stats.cache_path).glob("loop.prepare_round-*.nbi")):  # type: ignore[attr-defined]
         yield
         return
     say("compiling the inner loops, which happens once after installing")
@@ -26,7 +26,13 @@ def compiling_in_background(say: Callable[[str], None]) -> Iterator[None]:
         yield
 
 
+def _focus_a_blurred_point() -> None:
+    spectrum = np.exp(60j * np.fft.fftfreq(64) ** 2 + 1j * np.pi * np.arange(64))
+    image = np.tile(np.fft.ifft(spectrum), (16, 1)).astype(np.complex64)
+    bundle = Bundle.load()
+    chain = Chain(bundle, open_backend(bundle, "onnxruntime", None), threads=1)
+    chain.process([Chip(image, range_direction="up")], None)
+
+
 if __name__ == "__main__":
-    image = np.random.default_rng(0).standard_normal((32, 64), np.float32).view(np.complex64)
-    aperture = measure_aperture(image, np.ones(32, np.complex64), choose_tiles(image))
-    corrected_versions(aperture, named_estimators(None)(aperture), (32, 64))
+    _focus_a_blurred_point()

@@ -8,8 +8,10 @@ import echosight
 from echosight_runtime.focus import tile_fft
 from echosight_runtime.focus.aperture import measure_aperture
 from echosight_runtime.focus.carrier import measure_carrier
-from echosight_runtime.focus.estimators import ESTIMATORS
+from echosight_runtime.focus.correction import remove_phase
+from echosight_runtime.focus.estimators import ESTIMATORS, named_estimators
 from echosight_runtime.focus.phase import without_shift
+from echosight_runtime.focus.shortlist import shortlist
 from echosight_runtime.focus.tiling import LENGTHS, choose_tiles
 from echosight_simulation.ground import smooth_field, speckle
 from echosight_simulation.imaging import Sensor, through_aperture
@@ -18,6 +20,10 @@ from echosight_simulation.imaging import Sensor, through_aperture
 @pytest.fixture
 def sharp(rng):
     return points((64, 96), rng)
+
+
+def _aperture(centred):
+    return measure_aperture(centred, np.ones(centred.shape[1], "c8"), choose_tiles(centred))
 
 
 @pytest.mark.parametrize("length", [*LENGTHS, 128, 160, 384])
@@ -44,10 +50,44 @@ def test_each_estimator_alone_removes_a_quadratic_blur(sharp, name):
     assert coherence(focused.image, sharp) > 0.93
 
 
+def test_a_panel_gives_each_estimator_its_row_whatever_the_order_asked(sharp):
+    aperture = _aperture(defocused(sharp))
+    panel = named_estimators(["map-drift", "quadratic", "pga", "likelihood"])
+    rows = dict(zip(panel, panel(aperture), strict=True))
+    assert len(rows) == 4
+    for name, row in rows.items():
+        assert aperture.rms(row - ESTIMATORS[name](aperture)) < 0.05
+
+
+def test_only_distinct_proposals_that_sharpen_reach_the_judge(sharp):
+    aperture = _aperture(defocused(sharp))
+    right = without_shift((60 * fft.fftfreq(96) ** 2).astype("f4"), aperture.weight)
+    steps = np.outer([0.01, -1, 1, 1.02, 0.8], right).astype("f4")
+    _, kept = shortlist(aperture, steps, 0 * right)
+    assert kept.tolist() == [2, 4]
+
+
+def test_fast_vibration_is_removed_though_no_polynomial_follows_it(pipeline, sharp):
+    shaken = fft.ifft(fft.fft(sharp) * np.exp(1j * np.cos(2 * np.pi * 9 * fft.fftfreq(96))))
+    [focused] = pipeline.focus([shaken.astype("c8")], **UP)
+    assert focused.method == "pga"
+    assert coherence(focused.image, sharp) > 0.9 > coherence(shaken, sharp) + 0.1
+
+
+@pytest.mark.parametrize("shape", [(8, 16), (17, 61), (40, 150)])
+def test_removing_a_linear_phase_shifts_the_lines_without_wrapping(rng, shape):
+    image = clutter((shape[0], 256), rng)[:, : shape[1]].copy()
+    phase, weight = (6 * np.pi * fft.fftfreq(1024)).astype("f4"), np.full(1024, 1 / 1024, "f4")
+    shifted = np.empty_like(image)
+    energy = remove_phase(image, np.ones(shape[1], "c8"), phase, weight, shifted)
+    np.testing.assert_allclose(shifted, np.pad(image[:, :-3], [(0, 0), (3, 0)]), atol=1e-3)
+    assert energy == pytest.approx(np.sum(np.abs(shifted) ** 2), rel=1e-4)
+
+
 def test_the_shadow_estimator_needs_no_bright_point(rng):
     lit = np.where(smooth_field((80, 96), 5, rng) > 0.5, 0.08, 1)
     image = defocused(through_aperture(speckle((80, 96), rng) * lit, Sensor(taper=0.6)), 40)
-    aperture = measure_aperture(image, np.ones(96, "c8"), choose_tiles(image))
+    aperture = _aperture(image)
     truth = without_shift((40 * fft.fftfreq(96) ** 2).astype("f4"), aperture.weight)
     assert aperture.rms(truth) > 1.2
     assert aperture.rms(ESTIMATORS["shadow"](aperture) - truth) < 0.25
@@ -187,7 +227,7 @@ def test_the_judge_prefers_the_sharp_image_and_is_exactly_antisymmetric(pipeline
 
 def test_the_judge_refuses_sharpened_speckle_that_entropy_approves(pipeline, rng):
     plain = [clutter((64, 64), rng) for _ in range(30)]
-    apertures = [measure_aperture(chip, np.ones(64, "c8"), choose_tiles(chip)) for chip in plain]
+    apertures = [_aperture(chip) for chip in plain]
     phases = [ESTIMATORS["pga-classic"](aperture) for aperture in apertures]
     fitted = [
         fft.ifft(fft.fft(chip) * np.exp(-1j * p)) for chip, p in zip(plain, phases, strict=True)

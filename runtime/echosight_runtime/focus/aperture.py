@@ -3,13 +3,12 @@
 The cost of a search therefore does not grow with the chip.
 """
 
-import math
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from echosight_runtime.arrays import ComplexArray, FloatArray, IntArray
-from echosight_runtime.compiled import borrowing, inner, kernel
+from echosight_runtime.arrays import ComplexArray, FloatArray
+from echosight_runtime.compiled import borrowing, kernel, stage
 from echosight_runtime.focus.phase import dot, signed_bin
 from echosight_runtime.focus.tile import Tile, power, read, write
 from echosight_runtime.focus.tile_fft import fill_centred, new_plan, transform
@@ -19,8 +18,7 @@ from echosight_runtime.focus.vector import LANES, spread, square_root, total, wh
 TERMS = 12
 
 
-@dataclass(frozen=True)
-class Aperture:
+class Aperture(NamedTuple):
     spectra: FloatArray
     """(tiles, bins, 2, 16) in FFT order, centred, and scaled so that clutter has unit power."""
     weight: FloatArray
@@ -40,21 +38,16 @@ class Aperture:
         cos, sin = np.cos(phase)[:, None], np.sin(phase)[:, None]
         re, im = self.spectra[:, :, 0], self.spectra[:, :, 1]
         spectra = np.stack([re * cos + im * sin, im * cos - re * sin], axis=2, dtype=np.float32)
-        return replace(self, spectra=spectra)
+        return self._replace(spectra=spectra)
 
     def rms(self, phase: FloatArray) -> float:
-        return math.sqrt(self.weight @ (phase * phase))
-
-
-def measure_aperture(image: ComplexArray, phasors: ComplexArray, tiling: Tiling) -> Aperture:
-    """Transform the tiles of a contiguous image that `phasors` centre."""
-    return Aperture(*_measure(image, phasors, *tiling))
+        return float(np.sqrt(self.weight @ phase**2))
 
 
 @kernel
-def _measure(
-    image: ComplexArray, phasors: ComplexArray, corners: IntArray, length: int, row_step: int
-) -> tuple[FloatArray, FloatArray, FloatArray, float, float]:
+def measure_aperture(image: ComplexArray, phasors: ComplexArray, tiling: Tiling) -> Aperture:
+    """Transform the tiles of a contiguous image that `phasors` centre."""
+    corners, length, row_step = tiling
     spectra = zeros((len(corners), length, 2, LANES), np.float32)
     plan, lines, weight = new_plan(length), zeros(LANES, np.intp), zeros(length, np.float32)
     energy, brightness = 1e-30, 0.0
@@ -73,7 +66,7 @@ def _measure(
             brightness += share * gain * gain / (len(corners) * LANES)
     for row in range(length):
         weight[row] = weight[row] / energy + 1e-7
-    return spectra, weight, _basis(weight), 1 / (dot(weight, weight) * length), brightness
+    return Aperture(spectra, weight, _basis(weight), 1 / (dot(weight, weight) * length), brightness)
 
 
 @borrowing
@@ -89,7 +82,7 @@ def _clutter_amplitude(tile: Tile) -> float:
     return max(root * root * root * root, 3e-3 * np.sqrt((total(squares) + 1e-30) / count))
 
 
-@inner
+@stage
 def _basis(weight: FloatArray) -> FloatArray:
     bins = len(weight)
     # Beyond the band the polynomials are held level, where they would otherwise explode.

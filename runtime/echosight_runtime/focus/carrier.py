@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from echosight_runtime.arrays import ComplexArray, FloatArray
-from echosight_runtime.compiled import borrowing, inner, kernel
+from echosight_runtime.compiled import borrowing, stage
 from echosight_runtime.focus.tile import power, read, write
 from echosight_runtime.focus.tile_fft import fast_length, new_plan, phasor, transform
 from echosight_runtime.focus.vector import LANES, square_root, store, zeros
@@ -25,13 +25,9 @@ class Carrier(NamedTuple):
     """Multiplying by these along azimuth centres the spectrum."""
 
 
+@stage
 def measure_carrier(image: ComplexArray) -> Carrier:
     """Measure the carrier of a contiguous (range, azimuth) image from its phase steps."""
-    return Carrier(*_measure(image))
-
-
-@kernel
-def _measure(image: ComplexArray) -> tuple[float, float, ComplexArray]:
     height, width = image.shape
     count = width - 1
     steps = zeros((4, count), np.float32)
@@ -50,7 +46,7 @@ def _measure(image: ComplexArray) -> tuple[float, float, ComplexArray]:
         position = column - count / 2
         cycles = (centre + drift / 2 * position) * position
         phasors[column] = phasor(np.float32(np.floor(cycles) - cycles))
-    return centre, drift, phasors
+    return Carrier(centre, drift, phasors)
 
 
 @borrowing
@@ -96,7 +92,7 @@ def _add_phase_steps(image: ComplexArray, steps: FloatArray) -> float:
     return weights
 
 
-@inner
+@stage
 def _strongest_tone(real: FloatArray, imag: FloatArray) -> tuple[float, float]:
     """Its cycles a sample, and its height. Each lane looks a sixteenth of a bin further on."""
     length = fast_length(len(real))

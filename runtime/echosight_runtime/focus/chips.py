@@ -13,7 +13,7 @@ from echosight_runtime.focus.evidence import Versions, given_versions
 from echosight_runtime.focus.judge import Judge
 from echosight_runtime.focus.loop import Loop
 from echosight_runtime.focus.refocus import leans_left, refocus_image
-from echosight_runtime.focus.tiling import SMALLEST_SIDE, choose_tiles
+from echosight_runtime.focus.tiling import SMALLEST_SIDE, best_tiles, range_oversampling
 from echosight_runtime.geometry import Direction
 from echosight_runtime.pixels import Pixels, as_given, clean_pixels, data_bounds, scaled
 from echosight_runtime.results import Focused
@@ -28,12 +28,11 @@ def focus_chip(chip: Chip, loop: Loop) -> tuple[Focused, Pixels]:
 
     The pixels that come back are those of the result, ready to be classified.
     """
-    directions = (chip.range_direction,) if chip.range_direction else BOTH_AXES
-    attempts = [_focus_along(chip, direction, loop) for direction in directions]
+    if chip.range_direction:
+        return _focus_along(chip, chip.range_direction, loop)[1:]
+    attempts = [_focus_along(chip, direction, loop) for direction in BOTH_AXES]
     _, focused, pixels = max(attempts, key=lambda attempt: attempt[0])
-    if not chip.range_direction and not focused.rounds:
-        focused = replace(focused, azimuth_axis=None)
-    return focused, pixels
+    return focused if focused.rounds else replace(focused, azimuth_axis=None), pixels
 
 
 def unchanged(chip: Chip, error: str | None = None) -> Focused:
@@ -62,7 +61,10 @@ def _focus_along(chip: Chip, direction: Direction, loop: Loop) -> tuple[float, F
             missing_pixels=gaps,
         )
         return 0.0, same, pixels
-    pixels.values[bounds] = better.image
+    if inside.shape == pixels.values.shape:
+        pixels = Pixels(better.image, direction, pixels.gain, pixels.missing)
+    else:
+        pixels.values[bounds] = better.image
     dtype = chip.image.dtype.newbyteorder("=")
     image = scaled(as_given(pixels.values, direction), pixels.gain, dtype)
     if pixels.missing is not None:
@@ -122,8 +124,8 @@ def pair_versions(
     if coherent:
         blurrier = min(images, key=lambda image: float(np.abs(image).max()))
         phasors = measure_carrier(blurrier).phasors
-        row_step = choose_tiles(blurrier).row_step
-    tiling = choose_tiles(both, row_step)
+        row_step = range_oversampling(blurrier)
+    tiling = best_tiles(both, row_step)
     one, other = (measure_aperture(image, phasors, tiling) for image in images)
     versions = given_versions(one, other, window_px)
     return versions if coherent and versions.explained > UNRELATED else versions.without_phase()

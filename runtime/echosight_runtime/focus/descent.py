@@ -3,7 +3,7 @@
 import numpy as np
 
 from echosight_runtime.arrays import FloatArray
-from echosight_runtime.compiled import borrowing, inner
+from echosight_runtime.compiled import borrowing, stage
 from echosight_runtime.focus.phase import dot
 from echosight_runtime.focus.pixel_cost import PixelModel, pixel_cost
 from echosight_runtime.focus.tile_fft import Plan
@@ -27,7 +27,7 @@ def compose(point: FloatArray, basis: FloatArray, phase: FloatArray) -> None:
             phase[index] += size * basis[term, index]
 
 
-@inner
+@stage
 def descend(
     spectra: FloatArray,
     basis: FloatArray,

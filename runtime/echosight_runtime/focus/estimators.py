@@ -6,11 +6,12 @@ from typing import TypeAlias
 import numpy as np
 
 from echosight_runtime.arrays import FloatArray
+from echosight_runtime.compiled import stage
 from echosight_runtime.errors import InputError
 from echosight_runtime.focus.aperture import Aperture
-from echosight_runtime.focus.likelihood import Likelihood, Relay
+from echosight_runtime.focus.likelihood import Likelihood, most_probable
 from echosight_runtime.focus.map_drift import MapDrift
-from echosight_runtime.focus.pga import PhaseGradient
+from echosight_runtime.focus.pga import PhaseGradient, phase_gradient
 from echosight_runtime.focus.pixel_cost import MIXED, POINTS, SHADOWS
 
 Estimator: TypeAlias = Callable[[Aperture], FloatArray]
@@ -36,23 +37,41 @@ class Panel:
 
     def __init__(self, estimators: Mapping[str, Estimator]) -> None:
         found = [(name, each) for name, each in estimators.items() if isinstance(each, Likelihood)]
-        joint = dict(sorted(found, key=lambda pair: -pair[1].terms))
-        self._others = {name: each for name, each in estimators.items() if name not in joint}
-        self._relay = Relay(list(joint.values())) if joint else None
-        self.names = (*joint, *self._others)
+        likelihoods = dict(sorted(found, key=lambda pair: -pair[1].terms))
+        gradients = {n: each for n, each in estimators.items() if isinstance(each, PhaseGradient)}
+        self.names = tuple({**likelihoods, **gradients, **estimators})
+        self._others = [estimators[name] for name in self.names[len(found) + len(gradients) :]]
+        self._likelihoods, self._gradients = [
+            np.array([each.settings for each in kind.values()] or np.empty((0, 0)), float)
+            for kind in (likelihoods, gradients)
+        ]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.names)
 
     def __call__(self, aperture: Aperture) -> FloatArray:
         """(estimators, bins): the phase that each proposes."""
-        phases = np.empty((len(self.names), aperture.bins), np.float32)
-        joint = len(phases) - len(self._others)
-        if self._relay:
-            phases[:joint] = self._relay(aperture)
-        for row, estimate in enumerate(self._others.values(), joint):
-            phases[row] = estimate(aperture)
-        return phases
+        return propose(aperture, *self.arguments(aperture))
+
+    def arguments(self, aperture: Aperture) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """What `propose` needs. Estimators that are not compiled run here."""
+        steps = np.empty((len(self.names), aperture.bins), np.float32)
+        for row, estimate in enumerate(self._others, -len(self._others)):
+            steps[row] = estimate(aperture)
+        return self._likelihoods, self._gradients, steps
+
+
+@stage
+def propose(
+    aperture: Aperture, likelihoods: FloatArray, gradients: FloatArray, steps: FloatArray
+) -> FloatArray:
+    """Fill in the first rows of `steps`, from the settings of the compiled estimators."""
+    most_probable(aperture, likelihoods, steps)
+    for row in range(len(gradients)):
+        phase = phase_gradient(aperture, gradients[row])
+        for index in range(len(phase)):
+            steps[len(likelihoods) + row, index] = phase[index]
+    return steps
 
 
 def named_estimators(names: Sequence[str] | None) -> Panel:

@@ -4,12 +4,12 @@ It gets a window of each, and for each ordered pair some measurements that a sma
 not make for itself: they cover every tile, and the complex data where there are any.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from echosight_runtime.arrays import FloatArray
-from echosight_runtime.compiled import borrowing, inner, integer, kernel
+from echosight_runtime.compiled import borrowing, integer, stage
 from echosight_runtime.focus.aperture import Aperture
 from echosight_runtime.focus.phase import dot, without_shift
 from echosight_runtime.focus.pixel_cost import (
@@ -20,6 +20,7 @@ from echosight_runtime.focus.pixel_cost import (
     pixel_cost,
     smooth,
 )
+from echosight_runtime.focus.tile import Tile
 from echosight_runtime.focus.tile_fft import new_plan
 from echosight_runtime.focus.vector import LANES, load, spread, store, zeros
 
@@ -32,8 +33,7 @@ EVIDENCE = REAL_EVIDENCE + 2 * PULLS + ROUGHNESSES + 2
 """Measurements a pair. Those after REAL_EVIDENCE need complex images, and are otherwise zero."""
 
 
-@dataclass(frozen=True)
-class Versions:
+class Versions(NamedTuple):
     windows: FloatArray
     """(versions, 1, range, azimuth): the logarithm of intensity."""
     evidence: FloatArray
@@ -47,8 +47,7 @@ class Versions:
 
 def corrected_versions(aperture: Aperture, phases: FloatArray, shape: tuple[int, int]) -> Versions:
     """The aperture with each row of `phases` taken out."""
-    spectra = aperture.spectra[None]
-    return Versions(*_observe(spectra, phases, phases, aperture.weight, aperture.basis, *shape))
+    return observe(aperture, aperture.spectra, phases, phases, shape)
 
 
 def given_versions(first: Aperture, second: Aperture, shape: tuple[int, int]) -> Versions:
@@ -64,22 +63,25 @@ def given_versions(first: Aperture, second: Aperture, shape: tuple[int, int]) ->
     weight, basis = (first.weight + second.weight) / 2, (first.basis + second.basis) / 2
     phases[1] = without_shift(np.fft.ifftshift(between).astype(np.float32), weight)
     explained = float(np.abs(cross).sum() / (np.square(spectra[0]).sum() + 1e-30))
-    windows, evidence = _observe(spectra, np.zeros_like(phases), phases, weight, basis, *shape)
-    return Versions(windows, evidence, explained)
+    shared = first._replace(spectra=spectra[0], weight=weight, basis=basis)
+    versions = observe(shared, spectra[1], np.zeros_like(phases), phases, shape)
+    return versions._replace(explained=explained)
 
 
-@kernel
-def _observe(
-    spectra: FloatArray,
+@stage
+def observe(
+    first: Aperture,
+    later: FloatArray,
     corrections: FloatArray,
     phases: FloatArray,
-    weight: FloatArray,
-    basis: FloatArray,
-    height: int,
-    width: int,
-) -> tuple[FloatArray, FloatArray]:
-    """`spectra` are those of each version, or one set for all, with `corrections` to take out."""
-    count, tiles, bins = len(phases), spectra.shape[1], len(weight)
+    shape: tuple[int, int],
+) -> Versions:
+    """Take `corrections` out of `first`, for the first version, and of the `later` spectra.
+
+    `phases` are what sets the versions apart, whether or not it is still to be taken out.
+    """
+    weight, basis, (height, width) = first.weight, first.basis, shape
+    count, tiles, bins = len(phases), len(later), len(weight)
     plan, maps = new_plan(bins), new_maps(bins)
     windows = zeros((count, 1, height, width), np.float32)
     costs, pulls = (
@@ -89,12 +91,13 @@ def _observe(
     for version in range(count):
         pull = zeros((2, bins), np.float32)
         for tile in range(tiles):
-            one_tile = spectra[version % len(spectra)][tile : tile + 1]
+            one_tile = (later if version else first.spectra)[tile : tile + 1]
             pixel_cost(one_tile, corrections[version], MIXED, plan, maps, pull)
             _paint(maps, windows[version, 0], tile, tiles)
             _line_costs(maps[0], costs[version], tile)
         _summarise_pull(pull, basis, pulls[version])
-    return windows, _compare(costs, pulls, phases, weight, _likeness(spectra))
+    likeness = _likeness(first.spectra[0], later[0])
+    return Versions(windows, _compare(costs, pulls, phases, weight, likeness), 1.0)
 
 
 @borrowing
@@ -141,10 +144,9 @@ def _line_costs(intensity: FloatArray, costs: FloatArray, tile: int) -> None:
 
 
 @borrowing
-def _likeness(spectra: FloatArray) -> float:
-    """Of neighbouring lines in the first tile. Oversampled lines count for less."""
+def _likeness(first: Tile, last: Tile) -> float:
+    """Of neighbouring lines in two versions of a tile. Oversampled lines count for less."""
     alike = energy = 1e-30
-    first, last = spectra[0, 0], spectra[-1, 0]
     for row in range(len(first)):
         before = np.float32(0)
         for lane in range(LANES):
@@ -164,7 +166,7 @@ def _soft(value: float) -> float:
     return np.copysign(np.log(1 + abs(value)), value)
 
 
-@inner
+@stage
 def _compare(
     costs: FloatArray, pulls: FloatArray, phases: FloatArray, weight: FloatArray, likeness: float
 ) -> FloatArray:

@@ -3,19 +3,19 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from echosight_runtime.arrays import FloatArray
-from echosight_runtime.compiled import borrowing, kernel
+from echosight_runtime.compiled import borrowing, brief
 from echosight_runtime.focus.evidence import Versions
 from echosight_runtime.focus.vector import LANES, load, store, zeros
 
 BLOCK = 4 * LANES  # outputs that are summed side by side, which hides the latency of each sum
 
 
-@dataclass(frozen=True)
-class Verdicts:
+class Verdicts(NamedTuple):
     """Each array is (first, second): what to expect of replacing the first by the second."""
 
     probability: FloatArray
@@ -38,7 +38,7 @@ class Judge:
         return self.weigh(self.embed(versions.windows), versions.evidence, trust)
 
     def weigh(self, features: FloatArray, evidence: FloatArray, trust: float = 1.0) -> Verdicts:
-        features, evidence = (np.asarray(each, np.float32) for each in (features, evidence))
+        features, evidence = np.asarray(features, np.float32), np.asarray(evidence, np.float32)
         has_gain = len(self.head[-1][1]) > 1
         probability, gain = _weigh(features, evidence, self._layers, self.antisymmetric, trust)
         # The paper's head gives only odds, so its margin stands in for the gain.
@@ -52,7 +52,7 @@ class Judge:
         return tuple(map(np.ascontiguousarray, padded))
 
 
-@kernel
+@brief
 def _weigh(
     features: FloatArray,
     evidence: FloatArray,

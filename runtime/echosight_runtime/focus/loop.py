@@ -1,14 +1,17 @@
 """The gated loop: estimators propose, and the judge accepts one or refuses all."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from echosight_runtime.arrays import FloatArray
+from echosight_runtime.arrays import FloatArray, IntArray
+from echosight_runtime.compiled import kernel
 from echosight_runtime.focus.aperture import Aperture
-from echosight_runtime.focus.estimators import Panel
-from echosight_runtime.focus.evidence import corrected_versions
+from echosight_runtime.focus.estimators import Panel, propose
+from echosight_runtime.focus.evidence import Versions, observe
 from echosight_runtime.focus.judge import Judge, Verdicts
+from echosight_runtime.focus.phase import distance
 from echosight_runtime.focus.shortlist import shortlist
 
 MOST_ROUNDS = 3
@@ -17,8 +20,7 @@ FLAT = 0.82
 LARGE_STEP_RAD = 3.0  # after a smaller step, another round almost never finds more
 
 
-@dataclass(frozen=True)
-class Gate:
+class Gate(NamedTuple):
     """What a proposal must promise. Doing harm is worse than missing a small gain."""
 
     probability: float = 0.8
@@ -46,8 +48,7 @@ class Gate:
         return max(passing, key=lambda row: sum(gain[row]), default=None)
 
 
-@dataclass(frozen=True)
-class Correction:
+class Correction(NamedTuple):
     phase: FloatArray
     """On the aperture's bins."""
     method: str
@@ -65,21 +66,44 @@ class Loop:
         """The best correction of the aperture, or None if it is better left alone."""
         accepted, current, held = None, aperture, np.zeros(aperture.bins, np.float32)
         for rounds in range(1, MOST_ROUNDS + 1):
-            steps = self.estimators(current)
-            phases, kept = shortlist(current.spectra, aperture.weight, steps, held)
+            proposing = self.estimators.arguments(current)
+            phases, kept, versions = prepare_round(
+                aperture, current.spectra, *proposing, held, bool(accepted), self.judge.window_px
+            )
             if not len(kept):
                 break
-            # After the candidates comes the version to beat, and the last row is the input.
-            incumbent, phases = len(kept), phases if accepted else phases[:-1]
-            verdicts = self.judge(corrected_versions(aperture, phases, self.judge.window_px))
+            verdicts, incumbent = self.judge(versions), len(kept)
             best = gate.choose(verdicts, incumbent)
             if best is None:
                 break
             method = accepted.method if accepted else self.estimators.names[kept[best]]
             confidence, gain = verdicts.probability[-1, best], verdicts.gain[-1, best]
-            held = phases[best]
+            before, held = held, phases[best]
             accepted = Correction(held, method, float(confidence), float(gain), rounds)
-            if aperture.rms(steps[kept[best]]) < LARGE_STEP_RAD:
+            if distance(before, held, aperture.weight) < LARGE_STEP_RAD:
                 break
             current = aperture.corrected(held)
         return accepted
+
+
+@kernel
+def prepare_round(
+    aperture: Aperture,
+    corrected: FloatArray,
+    likelihoods: FloatArray,
+    gradients: FloatArray,
+    steps: FloatArray,
+    held: FloatArray,
+    later: bool,
+    window_px: tuple[int, int],
+) -> tuple[FloatArray, IntArray, Versions]:
+    """All that comes before the judge. `corrected` are the aperture's spectra less `held`.
+
+    The versions are the candidates, then the one to beat, and then in `later` rounds the input.
+    """
+    current = Aperture(
+        corrected, aperture.weight, aperture.basis, aperture.band, aperture.brightness
+    )
+    phases, kept = shortlist(current, propose(current, likelihoods, gradients, steps), held)
+    phases = phases[: len(kept) + 1 + later if len(kept) else 0]
+    return phases, kept, observe(aperture, aperture.spectra, phases, phases, window_px)

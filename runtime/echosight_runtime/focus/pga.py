@@ -1,13 +1,12 @@
 """Phase gradient autofocus (Wahl, Eichel, Ghiglia and Jakowatz, 1994)."""
 
 import math
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from echosight_runtime.arrays import FloatArray, IntArray
-from echosight_runtime.compiled import borrowing, integer, kernel
+from echosight_runtime.arrays import FloatArray
+from echosight_runtime.compiled import borrowing, integer, stage
 from echosight_runtime.focus.aperture import Aperture
 from echosight_runtime.focus.phase import without_shift
 from echosight_runtime.focus.tile import Tile, conjugate, power, read, write
@@ -32,32 +31,30 @@ class PhaseGradient:
     lines: int = LANES
     """How many lines of each tile count: those whose peaks stand out most."""
 
+    @property
+    def settings(self) -> tuple[float, ...]:
+        return astuple(self)
+
     def __call__(self, aperture: Aperture) -> FloatArray:
-        spectra, reaches = aperture.spectra[: self.most_tiles], _reaches(self, aperture.bins)
-        return _iterate(spectra, aperture.weight, reaches, self.weighted, self.lines)
+        return phase_gradient(aperture, np.array(self.settings, float))
 
 
-@lru_cache
-def _reaches(settings: PhaseGradient, bins: int) -> IntArray:
-    """How far the window of each iteration extends to either side of the peak."""
-    widest = settings.widest * bins
-    narrowing = min(1, settings.narrowest_px / widest) ** np.linspace(0, 1, settings.iterations)
-    return (widest * narrowing / 2).astype(np.intp)
-
-
-@kernel
-def _iterate(
-    spectra: FloatArray, weight: FloatArray, reaches: IntArray, weighted: bool, lines: int
-) -> FloatArray:
+@stage
+def phase_gradient(aperture: Aperture, settings: FloatArray) -> FloatArray:
+    """`settings` are the fields of a PhaseGradient."""
+    iterations, widest, narrowest_px, weighted, most_tiles, lines = settings
+    spectra, weight = aperture.spectra[: integer(most_tiles)], aperture.weight
     bins = len(weight)
     plan, centred = new_plan(bins), zeros((bins, 2, LANES), np.float32)
     phase, lanes = zeros(bins, np.float32), zeros((3, LANES), np.float32)
-    for reach in reaches:
+    narrowing = min(1.0, narrowest_px / (widest * bins))
+    for iteration in range(integer(iterations)):
+        reach = integer(widest * bins * narrowing ** (iteration / (iterations - 1)) / 2 + 1e-9)
         set_turns(phase, plan.turns)
         steps = zeros((bins, 2, LANES), np.float32)
         for index in range(len(spectra)):
             refocus(spectra[index], plan)
-            _centre_peaks(plan.tile, centred, reach, weighted, lines, lanes)
+            _centre_peaks(plan.tile, centred, reach, weighted > 0, integer(lines), lanes)
             transform(centred, plan.spare, plan.forward)
             last = read(centred, bins - 1)
             for row in range(bins):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from echosight_runtime.arrays import FloatArray
-from echosight_runtime.compiled import borrowing, integer, kernel
+from echosight_runtime.compiled import borrowing, brief, integer, kernel
 from echosight_runtime.focus.vector import zeros
 
 
@@ -18,6 +18,15 @@ def dot(first: FloatArray, second: FloatArray) -> float:
     for index in range(len(first)):
         result += first[index] * second[index]
     return float(result)
+
+
+@brief
+def distance(first: FloatArray, second: FloatArray, weight: FloatArray) -> float:
+    """The root mean square of the difference."""
+    square = np.float32(0)
+    for index in range(len(weight)):
+        square += weight[index] * (first[index] - second[index]) * (first[index] - second[index])
+    return np.sqrt(square)
 
 
 @borrowing

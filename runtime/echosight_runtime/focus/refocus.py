@@ -1,35 +1,26 @@
 """Refocusing one upright complex image."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from echosight_runtime.arrays import ComplexArray, FloatArray
-from echosight_runtime.compiled import borrowing, integer, kernel
-from echosight_runtime.focus.aperture import measure_aperture
-from echosight_runtime.focus.carrier import measure_carrier
+from echosight_runtime.arrays import ComplexArray, FloatArray, IntArray
+from echosight_runtime.compiled import borrowing, brief, kernel, stage
+from echosight_runtime.focus.aperture import Aperture, measure_aperture
+from echosight_runtime.focus.carrier import Carrier, measure_carrier
+from echosight_runtime.focus.correction import remove_phase
 from echosight_runtime.focus.loop import Correction, Gate, Loop
 from echosight_runtime.focus.phase import phase_at, spread_phase
-from echosight_runtime.focus.stripmap import correct_blocks, estimate_blocks
-from echosight_runtime.focus.tile import RUN, power, read, scatter, write
-from echosight_runtime.focus.tile_fft import (
-    fast_length,
-    fill_centred,
-    new_plan,
-    refocus,
-    set_turns,
-    transform,
-)
-from echosight_runtime.focus.tiling import choose_tiles
-from echosight_runtime.focus.vector import LANES, load, spread, total, zeros
-from echosight_runtime.pixels import scaled
+from echosight_runtime.focus.stripmap import correct_blocks, estimate_blocks, find_suspects
+from echosight_runtime.focus.tiling import best_tiles, range_oversampling
+from echosight_runtime.focus.vector import zeros
 
 LEAST_ENERGY_KEPT = 0.7  # a correction that throws more out of the chip has found nothing in it
 
 
-@dataclass(frozen=True)
-class Refocused:
+class Refocused(NamedTuple):
     image: ComplexArray
+    """Contiguous."""
     phase: FloatArray
     """(azimuth blocks, range blocks, bins in rising frequency)."""
     rms_rad: float
@@ -39,81 +30,73 @@ class Refocused:
 
 def refocus_image(image: ComplexArray, loop: Loop, local: bool = True) -> Refocused | None:
     """Return None if no correction is accepted. `image` is contiguous complex64."""
-    # An image and its mirror are worked on the same way round, so they get the same answer.
-    energy, moment = _moments(image)
-    if mirrored := moment < 0:
-        image = scaled(image[:, ::-1], 1.0, image.dtype)
-    centre, _, phasors = measure_carrier(image)
-    aperture = measure_aperture(image, phasors, choose_tiles(image))
-    overall = loop(aperture, Gate.for_aperture(aperture))
-    if overall:
-        corrected = np.empty_like(image)
-        kept = _remove_phase(image, phasors, overall.phase, aperture.weight, corrected)
-        if kept < LEAST_ENERGY_KEPT * energy:
-            overall = None
-        else:
-            image = corrected
-    blocks = estimate_blocks(image, phasors, loop) if local else None
-    phase = overall.phase if overall else np.zeros(aperture.bins, np.float32)
-    phases: FloatArray
-    if blocks:
-        image, residuals = correct_blocks(image * phasors, blocks) * phasors.conj(), blocks.phases()
-        bins = residuals.shape[2]
-        phases, weight = residuals + spread_phase(phase, bins), spread_phase(aperture.weight, bins)
-        overall = overall or max(blocks.corrections.values(), key=lambda each: each.gain)
-    elif overall:
-        phases, weight, bins = phase[None, None], aperture.weight, image.shape[1]
-    else:
+    image, mirrored, energy, (centre, _, phasors), aperture = _survey(image)
+    overall, weight = loop(aperture, Gate.for_aperture(aperture)), aperture.weight
+    phase = overall.phase if overall else weight[:0]
+    image, corrected, suspects = _correct(image, mirrored, energy, phasors, phase, weight)
+    if not corrected:
+        overall, phase = None, np.zeros(aperture.bins, np.float32)
+    phases, bins = phase[None, None], image.shape[1]
+    if local and len(suspects):
+        step = -1 if mirrored else 1
+        if blocks := estimate_blocks(image[:, ::step], phasors, suspects, loop):
+            image = correct_blocks(image[:, ::step] * phasors, blocks) * phasors.conj()
+            image, residuals = np.ascontiguousarray(image[:, ::step]), blocks.phases()
+            bins = residuals.shape[2]
+            phases, weight = residuals + spread_phase(phase, bins), spread_phase(weight, bins)
+            overall = overall or max(blocks.corrections.values(), key=lambda each: each.gain)
+    if overall is None:
         return None
-    phases, rms_rad = _as_reported(phases, weight, centre, bins, mirrored)
-    return Refocused(image[:, ::-1] if mirrored else image, phases, rms_rad, overall)
+    return Refocused(image, *_as_reported(phases, weight, centre, bins, mirrored), overall)
 
 
 @kernel
-def _remove_phase(
+def _survey(image: ComplexArray) -> tuple[ComplexArray, bool, float, Carrier, Aperture]:
+    """The image to work on, whether that is a mirrored copy, its energy, carrier and aperture."""
+    # An image and its mirror are worked on the same way round, so they get the same answer.
+    energy, moment = _moments(image)
+    if moment < 0:
+        given, image = image, np.empty(image.shape, np.complex64)
+        _mirror(given, image)
+    carrier, tiling = measure_carrier(image), best_tiles(image, range_oversampling(image))
+    return image, moment < 0, energy, carrier, measure_aperture(image, carrier.phasors, tiling)
+
+
+@kernel
+def _correct(
     image: ComplexArray,
+    mirrored: bool,
+    energy: float,
     phasors: ComplexArray,
     phase: FloatArray,
     weight: FloatArray,
-    corrected: ComplexArray,
-) -> float:
-    """Fill `corrected` and return its energy. Lines are padded, so that nothing wraps round."""
-    height, width = image.shape
-    bins = fast_length(width + _reach_px(phase, weight))
-    plan, lines, fresh = new_plan(bins), zeros(LANES, np.intp), zeros(LANES, np.float32)
-    set_turns(spread_phase(phase, bins), plan.turns)
-    tile, energy = plan.tile, 0.0
-    for top in range(0, height, LANES):
-        for lane in range(LANES):  # spare lanes repeat the last line
-            lines[lane], fresh[lane] = min(top + lane, height - 1), top + lane < height
-        fill_centred(tile[:width], image, lines, integer(0), phasors)
-        for row in range(width, bins):
-            write(tile, row, read(tile, 0) * 0)
-        transform(tile, plan.spare, plan.forward)
-        refocus(tile, plan)
-        energies = spread(0)
-        for row in range(width):
-            value = read(tile, row) * phasors[row].conjugate() * (1 / bins)
-            write(tile, row, value)
-            energies = energies + power(value)
-        energy += total(energies * load(fresh, 0))
-        for start in range(0, width, RUN):
-            column = min(start, width - RUN)
-            scatter(corrected, lines, column, tile, column)
-    return energy
+) -> tuple[ComplexArray, bool, IntArray]:
+    """The image the right way round, whether `phase` came out of it, and its suspect blocks.
+
+    `phase` is empty if there is none to take out.
+    """
+    corrected = False
+    if len(phase):
+        result = np.empty(image.shape, np.complex64)
+        if remove_phase(image, phasors, phase, weight, result) >= LEAST_ENERGY_KEPT * energy:
+            image, corrected = result, True
+    suspects = find_suspects(image, phasors)
+    if mirrored:
+        _mirror(image, image)
+    return image, corrected, suspects
 
 
 @borrowing
-def _reach_px(phase: FloatArray, weight: FloatArray) -> int:
-    """How far the correction moves most of the energy: three times its typical group delay."""
-    bins, square = len(phase), 0.0
-    for index in range(1 - bins // 2, bins // 2):
-        slope = phase[index] - phase[index - 1]
-        square += weight[index] * slope * slope
-    return integer(4 + 3 * np.sqrt(square) * bins / (2 * np.pi))
+def _mirror(source: ComplexArray, target: ComplexArray) -> None:
+    """Reverse azimuth, which may be in place."""
+    width = source.shape[1]
+    for row in range(len(source)):
+        for left in range((width + 1) // 2):
+            right = np.uintp(width - 1 - left)
+            target[row, left], target[row, right] = source[row, right], source[row, left]
 
 
-@kernel
+@brief
 def _as_reported(
     phases: FloatArray, weight: FloatArray, centre: float, bins: int, mirrored: bool
 ) -> tuple[FloatArray, float]:
@@ -137,7 +120,7 @@ def leans_left(image: ComplexArray) -> bool:
     return _moments(image)[1] < 0
 
 
-@kernel
+@stage
 def _moments(image: ComplexArray) -> tuple[float, float]:
     """The energy, and its first moment about the middle of azimuth."""
     columns = zeros(image.shape[1], np.float32)

@@ -3,7 +3,9 @@
 import numpy as np
 
 from echosight_runtime.arrays import FloatArray, IntArray
-from echosight_runtime.compiled import borrowing, kernel
+from echosight_runtime.compiled import stage
+from echosight_runtime.focus.aperture import Aperture
+from echosight_runtime.focus.phase import distance
 from echosight_runtime.focus.pixel_cost import MIXED, new_maps, pixel_cost
 from echosight_runtime.focus.tile_fft import new_plan
 from echosight_runtime.focus.vector import zeros
@@ -12,25 +14,25 @@ LEAST_STEP_RAD = 0.15  # phases r radians apart differ by at most r squared in s
 LEAST_NATS = 5.0  # fitting bare speckle gains about this much
 
 
-@kernel
+@stage
 def shortlist(
-    spectra: FloatArray, weight: FloatArray, steps: FloatArray, held: FloatArray
+    aperture: Aperture, steps: FloatArray, held: FloatArray
 ) -> tuple[FloatArray, IntArray]:
     """Keep the steps that sharpen the tiles, and differ from no step and from those before them.
 
-    `spectra` already have the phase `held` taken out. Returns rows of the whole phase after each
+    `aperture` already has the phase `held` taken out. Returns rows of the whole phase after each
     kept step, followed by `held` and by zero; and which steps were kept.
     """
-    bins = len(weight)
+    spectra, weight, bins = aperture.spectra, aperture.weight, len(held)
     plan, maps, no_pull = new_plan(bins), new_maps(bins), zeros((0, bins), np.float32)
     phases, kept = zeros((len(steps) + 2, bins), np.float32), zeros(len(steps), np.intp)
     count, no_step = 0, phases[-1]
     bar = pixel_cost(spectra, no_step, MIXED, plan, maps, no_pull) - LEAST_NATS
     for index in range(len(steps)):
         step = steps[index]
-        novel = _differ(step, no_step, weight)
+        novel = distance(step, no_step, weight) > LEAST_STEP_RAD
         for earlier in range(count):
-            novel &= _differ(step, steps[kept[earlier]], weight)
+            novel &= distance(step, steps[kept[earlier]], weight) > LEAST_STEP_RAD
         if novel and pixel_cost(spectra, step, MIXED, plan, maps, no_pull) < bar:
             kept[count] = index
             count += 1
@@ -39,11 +41,3 @@ def shortlist(
         for index in range(bins):
             phases[row, index] = held[index] + step[index]
     return phases[: count + 2], kept[:count]
-
-
-@borrowing
-def _differ(first: FloatArray, second: FloatArray, weight: FloatArray) -> bool:
-    square = np.float32(0)
-    for index in range(len(weight)):
-        square += weight[index] * (first[index] - second[index]) * (first[index] - second[index])
-    return bool(square > LEAST_STEP_RAD * LEAST_STEP_RAD)

@@ -6,8 +6,8 @@ import numpy as np
 from numpy import fft
 
 from echosight_runtime.arrays import ComplexArray, FloatArray, IntArray
-from echosight_runtime.compiled import integer, kernel
-from echosight_runtime.focus.aperture import measure_aperture
+from echosight_runtime.compiled import brief, integer, stage
+from echosight_runtime.focus.aperture import Aperture, measure_aperture
 from echosight_runtime.focus.loop import Correction, Gate, Loop
 from echosight_runtime.focus.phase import spread_phase
 from echosight_runtime.focus.pixel_cost import MIXED, new_maps, pixel_cost
@@ -41,21 +41,13 @@ class Blocks:
         return phases
 
 
-def estimate_blocks(image: ComplexArray, phasors: ComplexArray, loop: Loop) -> Blocks | None:
-    """Run the loop on each block that still looks blurred. None if none gains."""
-    height, width = image.shape
-    if max(height, width) < SMALLEST_SIDE_PX or width < BLOCK_PX:
-        return None
-    rows, columns, probed, corners = _lay_out(image)
-    probes = measure_aperture(image, phasors, Tiling(corners, BLOCK_PX))
-    suspects = set()
-    for probe in _blurred(probes.spectra, probes.basis).tolist():
-        down, across = divmod(probe, len(probed))
-        middle = int(probed[across])
-        beside = range(max(middle - 1, 0), min(middle + 2, len(columns)))
-        suspects |= {(down, along) for along in beside}
+def estimate_blocks(
+    image: ComplexArray, phasors: ComplexArray, suspects: IntArray, loop: Loop
+) -> Blocks | None:
+    """Run the loop on each of the blocks that `find_suspects` gave. None if none gains."""
+    rows, columns = _block_starts(*image.shape)
     corrections = {}
-    for down, along in sorted(suspects):
+    for down, along in suspects.tolist():
         block = image[rows[down] :, columns[along] :][:BLOCK_PX, :BLOCK_PX].copy()
         aperture = measure_aperture(block, phasors[columns[along] :], choose_tiles(block))
         if correction := loop(aperture, LOCAL_GATE):
@@ -63,54 +55,72 @@ def estimate_blocks(image: ComplexArray, phasors: ComplexArray, loop: Loop) -> B
     return Blocks(rows, columns, corrections) if corrections else None
 
 
-@kernel
-def _lay_out(image: ComplexArray) -> tuple[IntArray, IntArray, IntArray, IntArray]:
-    """Where the blocks start, which columns of them are probed, and the corners of the probes.
+@brief
+def _block_starts(height: int, width: int) -> tuple[IntArray, IntArray]:
+    side = integer(BLOCK_PX)
+    return starts(height, side, side), starts(width, side, side // 2)
 
-    Every other block covers the image, and each is probed at its best tile.
+
+@stage
+def find_suspects(image: ComplexArray, phasors: ComplexArray) -> IntArray:
+    """The (range, azimuth) index of each block that still looks blurred, and of its neighbours.
+
+    Every other block covers the image, so only those are probed.
     """
-    (height, width), side, per_block = image.shape, integer(BLOCK_PX), BLOCK_PX // LANES
-    rows, columns = starts(height, side, side), starts(width, side, side // 2)
-    probed, lefts = zeros(len(columns) // 2 + 1, np.intp), zeros(len(columns) // 2 + 1, np.intp)
-    for across in range(len(probed)):
-        probed[across] = min(2 * across, len(columns) - 1)
-        lefts[across] = columns[probed[across]]
-    bands = zeros(len(rows) * per_block, np.intp)
+    height, width = image.shape
+    rows, columns = _block_starts(height, width)
+    suspects, count = zeros((len(rows) * len(columns), 2), np.intp), 0
+    if max(height, width) >= SMALLEST_SIDE_PX and width >= BLOCK_PX:
+        lefts = zeros(len(columns) // 2 + 1, np.intp)
+        for across in range(len(lefts)):
+            lefts[across] = columns[min(2 * across, len(columns) - 1)]
+        blurred = _looks_blurred(measure_aperture(image, phasors, _probes(image, rows, lefts)))
+        for down in range(len(rows)):
+            for along in range(len(columns)):
+                near = False
+                for across in range(along // 2, min(along // 2 + 2, len(lefts))):
+                    probed = min(2 * across, len(columns) - 1)
+                    near |= abs(probed - along) <= 1 and blurred[down * len(lefts) + across] > 0
+                if near:
+                    suspects[count, 0], suspects[count, 1] = down, along
+                    count += 1
+    return suspects[:count]
+
+
+@stage
+def _probes(image: ComplexArray, tops: IntArray, lefts: IntArray) -> Tiling:
+    """The best tile of the block at each of (tops, lefts)."""
+    side, per_block, row_step = integer(BLOCK_PX), BLOCK_PX // LANES, integer(1)
+    bands, lowest = zeros(len(tops) * per_block, np.intp), max(len(image) - LANES, 0)
     for band in range(len(bands)):
-        bands[band] = min(
-            rows[band // per_block] + band % per_block * LANES, max(height - LANES, 0)
-        )
-    contrast = tile_contrast(image, bands, lefts, side, integer(1))
-    corners = zeros((len(rows) * len(probed), 2), np.intp)
+        bands[band] = min(tops[band // per_block] + band % per_block * LANES, lowest)
+    contrast = tile_contrast(image, bands, lefts, side, row_step)
+    corners = zeros((len(tops) * len(lefts), 2), np.intp)
     for probe in range(len(corners)):
-        best, across = probe // len(probed) * per_block, probe % len(probed)
+        best, across = probe // len(lefts) * per_block, probe % len(lefts)
         for band in range(best + 1, best + per_block):
             if contrast[band, across] > contrast[best, across]:
                 best = band
         corners[probe, 0], corners[probe, 1] = bands[best], lefts[across]
-    return rows, columns, probed, corners
+    return Tiling(corners, side, row_step)
 
 
-@kernel
-def _blurred(spectra: FloatArray, basis: FloatArray) -> IntArray:
-    """The tiles whose cost a crude correction plainly lowers."""
-    bins = basis.shape[1]
+@stage
+def _looks_blurred(probes: Aperture) -> IntArray:
+    """For each tile, how many crude corrections plainly lower its cost."""
+    spectra, basis, bins = probes.spectra, probes.basis, len(probes.weight)
     plan, maps, phase = new_plan(bins), new_maps(bins), zeros(bins, np.float32)
-    no_pull, found, count = zeros((0, bins), np.float32), zeros(len(spectra), np.intp), 0
+    no_pull, helpful = zeros((0, bins), np.float32), zeros(len(spectra), np.intp)
     for tile in range(len(spectra)):
-        bar = 0.0
+        unchanged = 0.0
         for trial in range(len(CRUDE_RAD)):
             quadratic, cubic = CRUDE_RAD[trial]
             for index in range(bins):
                 phase[index] = quadratic * basis[0, index] + cubic * basis[1, index]
             cost = pixel_cost(spectra[tile : tile + 1], phase, MIXED, plan, maps, no_pull)
-            if trial == 0:
-                bar = cost - SUSPICIOUS_NATS
-            elif cost < bar:
-                found[count] = tile
-                count += 1
-                break
-    return found[:count]
+            unchanged = cost if trial == 0 else unchanged
+            helpful[tile] += cost < unchanged - SUSPICIOUS_NATS
+    return helpful
 
 
 def correct_blocks(centred: ComplexArray, blocks: Blocks) -> ComplexArray:

@@ -1,6 +1,5 @@
 """Where in a chip a phase error shows: the tiles with the most contrast."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -19,25 +18,20 @@ class Tiling(NamedTuple):
     corners: IntArray
     """(tiles, 2): the first line and column of each tile, the most telling first."""
     length: int
-    row_step: int = 1
+    row_step: int
     """Only every so many rows count as lines, where range is oversampled."""
 
 
-def choose_tiles(image: ComplexArray, row_step: int = 0) -> Tiling:
-    """Tile a contiguous image. Without a `row_step`, its oversampling in range is measured."""
-    length = _tile_length(image.shape[1])
-    corners, row_step = _choose(image, length, row_step)
-    return Tiling(corners, length, row_step)
-
-
-@lru_cache
-def _tile_length(width: int) -> int:
-    return max(each for each in LENGTHS if each <= width)
+def choose_tiles(image: ComplexArray) -> Tiling:
+    return best_tiles(image, range_oversampling(image))
 
 
 @kernel
-def _choose(image: ComplexArray, length: int, row_step: int) -> tuple[IntArray, int]:
-    row_step, height = row_step or _range_oversampling(image), integer(LANES)
+def best_tiles(image: ComplexArray, row_step: int) -> Tiling:
+    """Tile every so many rows of a contiguous image."""
+    length, height = integer(SMALLEST_SIDE), integer(LANES)
+    for each in LENGTHS:
+        length = each if each <= image.shape[1] else length
     rows = starts(-(-len(image) // row_step), height, height)
     columns = starts(image.shape[1], length, length // 4)
     contrast = tile_contrast(image, rows, columns, length, row_step)
@@ -49,15 +43,15 @@ def _choose(image: ComplexArray, length: int, row_step: int) -> tuple[IntArray, 
                 if contrast[row, place] > best:
                     best, band, left = contrast[row, place], row, columns[place]
         if best < 0:
-            return corners[:found], row_step
+            return Tiling(corners[:found], length, row_step)
         corners[found, 0], corners[found, 1] = rows[band], left
         for place in range(len(columns)):
             if abs(columns[place] - left) < 0.6 * length:
                 contrast[band, place] = -1
-    return corners, row_step
+    return Tiling(corners, length, row_step)
 
 
-@inner
+@kernel
 def starts(side: int, length: int, step: int) -> IntArray:
     """Evenly spaced offsets, at most `step` apart, at which pieces cover a side."""
     room = max(side - length, 0)
@@ -67,8 +61,8 @@ def starts(side: int, length: int, step: int) -> IntArray:
     return offsets
 
 
-@borrowing
-def _range_oversampling(image: ComplexArray) -> int:
+@kernel
+def range_oversampling(image: ComplexArray) -> int:
     """How many neighbouring lines say much the same thing."""
     alike = energy = 1e-30
     for row in range(1, len(image), max(len(image) // 48, 1)):

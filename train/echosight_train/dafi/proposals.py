@@ -1,6 +1,6 @@
 """Training cases made as the loop makes them: real estimates, ranked against a known truth."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import fft
@@ -39,7 +39,7 @@ class ProposalCases:
         truth, image = cropped(truth), cropped(blurred(truth, rms_rad, rng) if rms_rad else truth)
         phasors = measure_carrier(image).phasors
         aperture = measure_aperture(image, phasors, choose_tiles(image))
-        aperture = replace(aperture, spectra=aperture.spectra * float(rng.lognormal(0, 0.04)))
+        aperture = aperture._replace(spectra=aperture.spectra * float(rng.lognormal(0, 0.04)))
         proposals = named_estimators(None)(aperture)
         strays = [_wild_pga(aperture, rng), _stray(aperture, proposals, rng)]
         phases = np.array([np.zeros(aperture.bins), *proposals, *strays], np.float32)
