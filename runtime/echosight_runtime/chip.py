@@ -17,6 +17,8 @@ from echosight_runtime.settings import Settings
 Scale = Literal["amplitude", "power", "decibels"]
 Spacing = float | tuple[float, float]
 
+_CHOICES = {"range_direction": get_args(Direction), "scale": get_args(Scale)}
+
 MOST_CHIP_PIXELS = 2**26
 """8,192 x 8,192. Larger images are scenes, which only detection reads, a tile at a time."""
 
@@ -66,7 +68,7 @@ class Chip:
             raise InputError(f"shape {shape} is not a chip; expected a 2-D array with pixels in it")
         if dtype.kind not in "iufc":
             raise InputError(f"values of type {dtype} are not pixels; expected real or complex")
-        for name, choices in (("range_direction", get_args(Direction)), ("scale", get_args(Scale))):
+        for name, choices in _CHOICES.items():
             if (value := getattr(self, name)) is not None and value not in choices:
                 raise InputError(f"{name} is {value!r}; expected one of {', '.join(choices)}")
         if self.pixel_spacing is not None:

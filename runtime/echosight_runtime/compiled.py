@@ -1,4 +1,4 @@
-"""The one way in which inner loops are compiled."""
+"""The ways in which inner loops are compiled."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -21,7 +21,10 @@ def kernel(function: Function) -> Function:
 
 
 def stage(function: Function) -> Function:
-    """A kernel that is pasted into the one kernel that calls it, which saves compiling it twice."""
+    """A part of one larger kernel. Pasting it there saves compiling it twice.
+
+    Python can still call it, and it is then compiled by itself.
+    """
     return cast(Function, numba.njit(**_SHARED, nogil=True, inline="always")(function))
 
 

@@ -64,7 +64,7 @@ def clean_pixels(chip: Chip, direction: Direction) -> Pixels:
         values = np.empty(lines.shape, np.complex64)
         if gain := _normalise(image.ravel("K"), lines, values):
             return Pixels(values, direction, gain, None)
-    if type(image) is not np.ndarray and np.ma.isMaskedArray(image):
+    if np.ma.isMaskedArray(image):
         image = np.ma.filled(image.astype(np.result_type(image.dtype, np.float32)), np.nan)
     misstated = not chip.is_complex and chip.scale != "decibels" and often_negative(image)
     if not chip.is_complex:

@@ -1,5 +1,6 @@
 """Compiling the autofocus kernels in a second process, so that a first run waits half as long."""
 
+import gc
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -35,4 +36,5 @@ def _focus_a_blurred_point() -> None:
 
 
 if __name__ == "__main__":
+    gc.disable()  # collecting the compiler's garbage takes a tenth of this short life
     _focus_a_blurred_point()

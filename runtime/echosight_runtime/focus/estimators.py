@@ -33,6 +33,7 @@ class Panel:
     """Estimators that propose together. Iterating gives their names, in the order of their rows.
 
     The likelihoods come first, by falling number of terms, so that each refines a simpler one.
+    Of two proposals that are alike, the judge sees only the earlier.
     """
 
     def __init__(self, estimators: Mapping[str, Estimator]) -> None:

@@ -84,10 +84,8 @@ def observe(
     count, tiles, bins = len(phases), len(later), len(weight)
     plan, maps = new_plan(bins), new_maps(bins)
     windows = zeros((count, 1, height, width), np.float32)
-    costs, pulls = (
-        zeros((count, COSTS, tiles * LANES), np.float32),
-        zeros((count, PULLS), np.float32),
-    )
+    costs = zeros((count, COSTS, tiles * LANES), np.float32)
+    pulls = zeros((count, PULLS), np.float32)
     for version in range(count):
         pull = zeros((2, bins), np.float32)
         for tile in range(tiles):
@@ -226,4 +224,4 @@ def _roughness(
         bins = max(bins - lag, 0)
         for index in range(bins):
             phase[index] = phase[index + lag] - phase[index]
-            shares[index] = np.fmin(shares[index], shares[index + lag])
+            shares[index] = min(shares[index], shares[index + lag])

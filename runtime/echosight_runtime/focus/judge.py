@@ -62,6 +62,8 @@ def _weigh(
 ) -> tuple[FloatArray, FloatArray]:
     count, size = features.shape
     widest = 2 * size + evidence.shape[2]
+    if len(layers[0]) - 1 != widest and len(layers[0]) - 1 != 2 * size:
+        raise ValueError("the judge's head does not fit its embeddings and evidence")
     for layer in layers:
         widest = max(widest, layer.shape[1])
     values, results = zeros(widest, np.float32), zeros(widest, np.float32)

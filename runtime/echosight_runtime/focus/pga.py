@@ -73,6 +73,7 @@ def phase_gradient(aperture: Aperture, settings: FloatArray) -> FloatArray:
 def _centre_peaks(
     image: Tile, centred: Tile, reach: int, weighted: bool, lines: int, lanes: FloatArray
 ) -> None:
+    """`lanes` is scratch space. A line whose peak is not among the `lines` best is left zero."""
     bins = len(image)
     peaks = places = energies = spread(0)
     for row in range(bins):

@@ -29,6 +29,8 @@ def choose_tiles(image: ComplexArray) -> Tiling:
 @kernel
 def best_tiles(image: ComplexArray, row_step: int) -> Tiling:
     """Tile every so many rows of a contiguous image."""
+    if image.shape[1] < SMALLEST_SIDE:
+        raise ValueError("the image is narrower than the shortest tile")
     length, height = integer(SMALLEST_SIDE), integer(LANES)
     for each in LENGTHS:
         length = each if each <= image.shape[1] else length
