@@ -12,8 +12,8 @@ import numpy as np
 from echosight_runtime.backends.choice import open_backend
 from echosight_runtime.bundle import Bundle
 from echosight_runtime.chain import Chain
-from echosight_runtime.chip import Chip
-from echosight_runtime.focus.loop import prepare_round
+from echosight_runtime.focus.loop import Gate, prepare_round
+from echosight_runtime.focus.refocus import correct, survey
 
 
 @contextmanager
@@ -25,16 +25,22 @@ def compiling_in_background(say: Callable[[str], None]) -> Iterator[None]:
     say("compiling the inner loops, which happens once after installing")
     with subprocess.Popen([sys.executable, "-m", __name__]):
         yield
+        _compile_correction()  # this process's share, which it has time for while it waits
 
 
-def _focus_a_blurred_point() -> None:
+def _compile_correction() -> None:
+    image, phase = np.ones((16, 16), np.complex64), np.zeros(16, np.float32)
+    correct(image, False, 1.0, image[0], phase, phase)
+
+
+def _compile_search() -> None:
     spectrum = np.exp(60j * np.fft.fftfreq(64) ** 2 + 1j * np.pi * np.arange(64))
-    image = np.tile(np.fft.ifft(spectrum), (16, 1)).astype(np.complex64)
+    blurred_points = np.tile(np.fft.ifft(spectrum), (16, 1)).astype(np.complex64)
+    *_, aperture = survey(blurred_points)
     bundle = Bundle.load()
-    chain = Chain(bundle, open_backend(bundle, "onnxruntime", None), threads=1)
-    chain.process([Chip(image, range_direction="up")], None)
+    Chain(bundle, open_backend(bundle, "onnxruntime", None), threads=1).loop(aperture, Gate())
 
 
 if __name__ == "__main__":
     gc.disable()  # collecting the compiler's garbage takes a tenth of this short life
-    _focus_a_blurred_point()
+    _compile_search()

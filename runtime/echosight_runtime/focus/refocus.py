@@ -31,10 +31,10 @@ class Refocused(NamedTuple):
 def refocus_image(image: ComplexArray, loop: Loop, local: bool = True) -> Refocused | None:
     """Return None if no correction is accepted. `image` is contiguous complex64."""
     # Threads pay for each hand-over of the GIL, so the work is grouped into a few long kernels.
-    image, mirrored, energy, (centre, _, phasors), aperture = _survey(image)
+    image, mirrored, energy, (centre, _, phasors), aperture = survey(image)
     overall, weight = loop(aperture, Gate.for_aperture(aperture)), aperture.weight
     phase = overall.phase if overall else weight[:0]
-    image, corrected, suspects = _correct(image, mirrored, energy, phasors, phase, weight)
+    image, corrected, suspects = correct(image, mirrored, energy, phasors, phase, weight)
     if not corrected:
         overall, phase = None, np.zeros(aperture.bins, np.float32)
     phases, bins = phase[None, None], image.shape[1]
@@ -52,7 +52,7 @@ def refocus_image(image: ComplexArray, loop: Loop, local: bool = True) -> Refocu
 
 
 @kernel
-def _survey(image: ComplexArray) -> tuple[ComplexArray, bool, float, Carrier, Aperture]:
+def survey(image: ComplexArray) -> tuple[ComplexArray, bool, float, Carrier, Aperture]:
     """The image to work on, whether that is a mirrored copy, its energy, carrier and aperture."""
     # An image and its mirror are worked on the same way round, so they get the same answer.
     energy, moment = _moments(image)
@@ -64,7 +64,7 @@ def _survey(image: ComplexArray) -> tuple[ComplexArray, bool, float, Carrier, Ap
 
 
 @kernel
-def _correct(
+def correct(
     image: ComplexArray,
     mirrored: bool,
     energy: float,
