@@ -1,12 +1,15 @@
 """Learning from unlabelled chips.
 
-An archive holds the aspects that the examples lack, and neighbouring aspects look alike. So the
-head's opinions are pooled along chains of neighbours, the surest chips join the examples, and the
-head is fitted again, for several rounds. Chains that look like no enrolled class are left out.
+An archive holds the aspects that the examples lack, and neighbouring aspects look alike. So each
+example is a source from which its class spreads along chains of neighbours, as in Poisson learning.
+The head's own opinion decides where no chain reaches, and overrules a chain that has crossed into
+another class. Chips that are neither like an enrolled class nor within its reach stay out.
 """
 
+import math
+
 import numpy as np
-from scipy import linalg, sparse, special
+from scipy import linalg, sparse
 
 from echosight_runtime.arrays import BoolArray, FloatArray, IntArray
 from echosight_runtime.recognition.confidence import Witness, probabilities
@@ -17,16 +20,17 @@ MOST_LEARNED = 1200
 MOST_A_CLASS = 120
 
 AXES = 192
-WHITENING = 0.2  # 1 would give every axis the same weight
-NEIGHBOURS = 5
-CLOSE, CLOSE_WIDTH = 0.6, 0.04  # the cosine at which a link counts for half, and how softly
-ONE_WAY_LINK = 0.03  # against a mutual one
-POOLING, POOLING_STEPS = 0.97, 30  # the share of a chip's opinion that its neighbours give
+WHITENING = 0.25  # 1 would give every axis the same weight
+NEIGHBOURS = 6
+ONE_WAY_LINK = 0.08  # against a mutual one
 
-ROUNDS, GROWTH = 15, 1.4  # each round, a class's quota grows by this factor
-PROPORTION = 0.3  # 0 gives equal quotas, and 1 quotas in proportion to each class's claims
-LEAST_KNOWN = 0.45
-LEAST_MARGIN = 0.1
+# The share that leaks away at each link, so that a value carries about 1 / sqrt(leak) links.
+FAR_LEAK, NEAR_LEAK = 1e-3, 0.05
+OPINION = 0.3  # the weight of the head's scores, against the examples' own classes
+DOUBT = 0.3  # the lead with which a head of one example a class overrules a chain
+REACH = 0.5  # what being well within a class's reach adds to the chance of being known
+LEAST_FAMILIAR = 0.7
+SURE_SHARE = 0.95
 _CHUNK = 1024
 
 
@@ -36,33 +40,31 @@ def label_archive(
     """Which chips of the archive to keep as examples, and their classes."""
     if len(archive) <= NEIGHBOURS:
         return np.empty(0, int), np.empty(0, int)
-    count, classes = len(archive), len(views.class_sizes())
-    everything = np.concatenate([archive, views.features])
-    plain, whitened = _coordinates(everything)
-    graph = _neighbour_graph(whitened)
-    given = Views(plain[count:], views.classes, views.owners)
+    count, classes = len(archive), len(sizes := views.class_sizes())
+    plain, whitened = _coordinates(np.concatenate([archive, views.features]))
+    links = _neighbour_graph(whitened)
+    scores = _scores(Head(Views(plain[count:], views.classes, views.owners)), plain)
+    # Each class gives out as much as it would take to fill an equal share of the archive.
+    sources = np.zeros_like(scores)
+    sources[count:] = (np.eye(classes) * count / classes / np.bincount(views.classes))[
+        views.classes
+    ]
+    opinions = scores - scores.mean(axis=0) / 2  # less half of any bias toward one class
+    reach, opinions = np.hsplit(_spread(links, np.c_[sources, opinions], FAR_LEAK)[:count], 2)
+    votes = reach + OPINION * opinions
+    guesses, ordered = votes.argmax(axis=1), np.sort(np.c_[votes, np.zeros(count)], axis=1)
+    margins = ordered[:, -1] - ordered[:, -2]
+
+    known = np.r_[_known(Witness(views, ground), archive, calibration), np.ones(len(views.classes))]
+    nearby = _spread(links, np.c_[known, scores], NEAR_LEAK)[:count]
+    familiar = nearby[:, 0] + REACH * np.minimum(reach.max(axis=1), 1) > LEAST_FAMILIAR
+    lead = nearby[:, 1:].max(axis=1) - nearby[np.arange(count), 1 + guesses]
+    trusted = familiar & (lead < DOUBT / math.sqrt(np.median(sizes)))
     most = min(MOST_A_CLASS, max(1, MOST_LEARNED // classes))
-    # Screened once, against the given examples alone, so that strangers cannot creep in by steps.
-    known = np.r_[_known(Witness(views, ground), archive, calibration), np.ones(len(given.classes))]
-    eligible = _pooled(graph, known[:, None])[:count, 0] > LEAST_KNOWN
-    chosen = labels = np.empty(0, int)
-    for done in range(ROUNDS):
-        head = Head(given.joined(plain[chosen], labels))
-        scores = [
-            head.scores(squared_distances(part, head.views.features)) for part in _chunks(plain)
-        ]
-        pooled = _pooled(graph, np.concatenate(scores) / head.gains)[:count]
-        guesses, ordered = pooled.argmax(axis=1), np.sort(np.c_[pooled, np.zeros(count)], axis=1)
-        margins = np.where(eligible, ordered[:, -1] - ordered[:, -2], 0)
-        # Equal quotas would let a rare class annex a common one's unvisited aspects, and quotas
-        # in proportion would let a class with a lucky start swallow its neighbours.
-        claimed = np.bincount(guesses[margins > 0], minlength=classes) + 1
-        quotas = 2 * GROWTH ** (done + 1) * (claimed / claimed.mean()) ** PROPORTION
-        chosen = np.concatenate(
-            [_surest(margins, guesses == n, int(quota), most) for n, quota in enumerate(quotas)]
-        )
-        labels = guesses[chosen]
-    return chosen, labels
+    chosen = np.concatenate(
+        [_surest(margins, trusted & (guesses == n), most) for n in range(classes)]
+    )
+    return chosen, guesses[chosen]
 
 
 def _chunks(rows: FloatArray) -> list[FloatArray]:
@@ -88,21 +90,34 @@ def _coordinates(features: FloatArray) -> tuple[FloatArray, FloatArray]:
 
 
 def _neighbour_graph(points: FloatArray) -> sparse.csr_array:
-    """Each row averages a chip and its nearest neighbours, if they are close and it is mutual."""
-    columns, similarities = nearest_neighbours(points, NEIGHBOURS + 1)
-    # In a sparse archive even the nearest chip is as likely to be of another class.
-    closeness = special.expit((similarities.ravel() - CLOSE) / CLOSE_WIDTH)
-    rows = np.repeat(np.arange(len(points)), NEIGHBOURS + 1)
-    links = sparse.csr_array((closeness, (rows, columns.ravel())), (len(points),) * 2)
-    links = links.multiply(links.T > 0) + ONE_WAY_LINK * links
-    return sparse.csr_array(links.multiply(1 / links.sum(axis=1)[:, None]))
+    """Symmetric weights, by each link's length against the usual length at both its ends."""
+    nearest, cosines = nearest_neighbours(points, NEIGHBOURS + 1)
+    squared, rows = np.maximum(2 - 2 * cosines, 1e-6), np.indices(nearest.shape)[0]
+    usual = np.median(squared, axis=1)
+    weights = np.exp(-2 * squared / np.sqrt(usual[rows] * usual[nearest])) * (rows != nearest)
+    links = sparse.csr_array((weights.ravel(), (rows.ravel(), nearest.ravel())), (len(points),) * 2)
+    return links.minimum(links.T) + ONE_WAY_LINK * links.maximum(links.T)
 
 
-def _pooled(graph: sparse.csr_array, own: FloatArray) -> FloatArray:
-    pooled = own
-    for _ in range(POOLING_STEPS):
-        pooled = (1 - POOLING) * own + POOLING * (graph @ pooled)
-    return pooled
+def _spread(links: sparse.csr_array, sources: FloatArray, leak: float) -> FloatArray:
+    """The steady state in which each point is the mean of its neighbours and, slightly, its source.
+
+    With momentum, the iteration needs the square root of the steps that it otherwise would.
+    """
+    degrees = np.asarray(links.sum(axis=1), float).reshape(-1, 1)
+    own_weight = leak * degrees.mean() + 1e-12
+    rate = math.sqrt(1 - (degrees.max() / (degrees.max() + own_weight)) ** 2)
+    momentum, values, earlier = (1 - rate) / (1 + rate), sources * 0, sources * 0
+    for _ in range(math.ceil(8 / rate)):
+        means = (links @ values + own_weight * sources) / (degrees + own_weight)
+        values, earlier = means + momentum * (means - earlier), values
+    return values
+
+
+def _scores(head: Head, points: FloatArray) -> FloatArray:
+    distances = (squared_distances(part, head.views.features) for part in _chunks(points))
+    scores = np.concatenate([head.scores(part) for part in distances]) / head.gains
+    return scores - scores.mean(axis=1, keepdims=True)
 
 
 def _known(witness: Witness, archive: FloatArray, calibration: FloatArray) -> FloatArray:
@@ -112,8 +127,8 @@ def _known(witness: Witness, archive: FloatArray, calibration: FloatArray) -> Fl
     return np.array([probabilities(witness.clues(row)[1], calibration)[0] for row in distances])
 
 
-def _surest(margins: FloatArray, members: BoolArray, quota: int, most: int) -> IntArray:
-    """The `quota` surest members, thinned evenly to `most`, so that the hard ones stay too."""
-    sure = np.flatnonzero(members & (margins > LEAST_MARGIN))
-    sure = sure[np.argsort(-margins[sure], kind="stable")][:quota]
-    return sure[np.unique(np.linspace(0, len(sure) - 1, min(most, len(sure)), dtype=int))]
+def _surest(margins: FloatArray, members: BoolArray, most: int) -> IntArray:
+    """All but the least sure members, thinned evenly to `most`, so that hard ones stay too."""
+    ranked = np.flatnonzero(members)[np.argsort(-margins[members], kind="stable")]
+    count = round(SURE_SHARE * len(ranked))
+    return ranked[np.unique(np.linspace(0, count - 1, min(most, count), dtype=int))]
