@@ -14,7 +14,8 @@ from benchmarks.meters import Row, seconds
 from echosight_firmware_bridge.hil.daemon_process import DaemonProcess
 from echosight_simulation.survey import CLASSES, Fleet
 
-CHIPS = 3000
+CHIPS = 1500
+ROUNDS = 7  # the host's speed wanders, so the two sides take turns and medians are reported
 
 
 class Rig:
@@ -23,13 +24,10 @@ class Rig:
     def __init__(self, folder: Path, threads: int) -> None:
         rng, fleet = np.random.default_rng(7), Fleet()
         self.images = [fleet.chip(name, rng, rng.uniform(0, 2.5)) for name in [*CLASSES] * 20]
-        with echosight.Pipeline(threads=threads) as pipeline:
-            gallery = pipeline.enroll(*fleet.examples(10, rng), range_direction="up")
-            batch = self.images * 10
-            self.local_rate = len(batch) / min(
-                seconds(pipeline.process, batch, gallery) for _ in range(3)
-            )
-        gallery.save(folder / "g")
+        self.pipeline = echosight.Pipeline(threads=threads)
+        self.gallery = self.pipeline.enroll(*fleet.examples(10, rng), range_direction="up")
+        self.gallery.save(folder / "g")
+        self.pipeline.process(self.images, self.gallery)  # so that the daemon finds it compiled
         self.daemon = DaemonProcess(
             folder, [f"gallery={folder / 'g'}", f"threads={threads}", "quota_mb=256"]
         )
@@ -41,12 +39,16 @@ class Rig:
             echosight.Chip(self.images[n % len(self.images)], id=str(n)) for n in range(start, stop)
         )
 
+    def process_locally(self) -> None:
+        for start in range(0, CHIPS, 100):
+            self.pipeline.process(self.chips(start, start + 100), self.gallery)
+
     def deliver(self, start: int, stop: int) -> None:
         """Send chips as fast as they are taken, and wait for the last result."""
         for _ in self.client.send(self.chips(start, stop)):
             pass
         while self.client.status().waiting:
-            time.sleep(0.02)
+            time.sleep(0.01)
 
 
 @contextmanager
@@ -54,7 +56,7 @@ def rigged(threads: int) -> Iterator[Rig]:
     # Beside the project, because /tmp may be memory, where a sync costs nothing.
     with TemporaryDirectory(dir=".", prefix=".bench") as folder:
         rig = Rig(Path(folder), threads)
-        with rig.daemon, rig.client:
+        with rig.daemon, rig.client, rig.pipeline:
             yield rig
 
 
@@ -79,13 +81,21 @@ def round_trips_ms(rig: Rig, start: int, rate_hz: float) -> np.ndarray:
 def measure(data: Path | None) -> Iterator[Row]:
     for threads in (1, 2):
         with rigged(threads) as rig:
-            rate = CHIPS / seconds(rig.deliver, 0, CHIPS)
-            p50, p99 = np.percentile(round_trips_ms(rig, CHIPS, rate / 2), [50, 99]).tolist()
+            starts = range(0, 2 * ROUNDS * CHIPS, CHIPS)
+            local_s, served_s = np.transpose(
+                [
+                    (seconds(rig.process_locally), seconds(rig.deliver, start, start + CHIPS))
+                    for start in starts[:ROUNDS]
+                ]
+            )
+            rate = CHIPS / float(np.median(served_s))
+            trips = [round_trips_ms(rig, start, rate / 2) for start in starts[ROUNDS:]]
             yield {
                 "threads": threads,
                 "ready_s": rig.ready_s,
                 "chips_a_second": rate,
-                "share_of_in_process": rate / rig.local_rate,
-                "p50_ms_at_half_load": p50,
-                "p99_ms_at_half_load": p99,
+                "share_of_in_process": float(np.median(local_s / served_s)),
+                "p50_ms_at_half_load": float(np.median(trips)),
+                "p99_ms_at_half_load": float(np.percentile(trips, 99)),
+                "p99_ms_by_round": np.percentile(trips, 99, axis=1).round(1).tolist(),
             }

@@ -1,6 +1,8 @@
 """What several test files need."""
 
 import json
+import re
+import shlex
 import subprocess
 import sys
 import time
@@ -85,3 +87,13 @@ def write_phoenix(path, image):
     )
     polar = np.array([np.abs(image), np.angle(image) % (2 * np.pi)], ">f4")
     path.write_bytes(header.encode().ljust(256) + polar.tobytes())
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+
+
+def documented_commands(page):
+    """The arguments of each call of `echosight` in a page's shell examples."""
+    typed = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in typed if line.startswith("echosight ")]

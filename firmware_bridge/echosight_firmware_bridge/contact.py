@@ -2,7 +2,7 @@
 
 import binascii
 import struct
-from dataclasses import astuple, dataclass
+from typing import NamedTuple
 
 from echosight_runtime.errors import InputError
 from echosight_runtime.records import Record
@@ -23,8 +23,7 @@ def class_code(name: str) -> int:
     return checksum(name.encode())
 
 
-@dataclass(frozen=True)
-class Contact:
+class Contact(NamedTuple):
     flags: int
     sequence: int
     time_s: int
@@ -56,7 +55,7 @@ class Contact:
         )
 
     def pack(self) -> bytes:
-        body = _BODY.pack(VERSION, *astuple(self))
+        body = _BODY.pack(VERSION, *self)
         return body + checksum(body).to_bytes(2, "little")
 
     @classmethod

@@ -3,7 +3,7 @@
 import logging
 import socket
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -87,6 +87,9 @@ class ZeroMqLink:
             try:
                 *envelope, body = self._requests.recv_multipart(zmq.NOBLOCK, copy=False)
             except zmq.Again:
+                # Behind a backlog, waiting for a fuller group delays no result.
+                if service.store.waiting > 2 * GROUP_CHIPS and self._requests.poll(1):
+                    continue
                 break
             route = [envelope[0].bytes] + [b""] * (len(envelope) == 2 and not len(envelope[1]))
             try:
@@ -138,11 +141,12 @@ class ZeroMqLink:
             (self._requests, [*route, wire.encode(msgspec.structs.replace(reply, request=request))])
         )
 
-    def _publish(self, message: Record | Health) -> None:
-        topic = b"result" if isinstance(message, Record) else b"health"
-        self._outbox.append((self._results, [topic, msgspec.json.encode(message)]))
-        if isinstance(message, Record) and (contact := Contact.of(message)):
-            self._outbox.append((self._results, [b"contact", contact.pack()]))
+    def _publish(self, messages: Sequence[Record | Health]) -> None:
+        for message in messages:
+            topic = b"result" if isinstance(message, Record) else b"health"
+            self._outbox.append((self._results, [topic, msgspec.json.encode(message)]))
+            if isinstance(message, Record) and (contact := Contact.of(message)):
+                self._outbox.append((self._results, [b"contact", contact.pack()]))
         self._ring()
 
     def _ring(self) -> None:

@@ -9,11 +9,13 @@ import sys
 import time
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from itertools import islice
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import ROOT, command, eventually, lines
+from support import ROOT, blocks, command, eventually, lines
 
 from echosight import Chip, Client, InputError, Navigation, SideLooking
 from echosight_firmware_bridge import wire
@@ -54,6 +56,16 @@ def test_results_match_the_local_pipeline_and_a_latecomer_catches_up(
         0,
         {"p50", "p95", "p99"},
     )
+
+
+def test_the_documented_client_example_runs(start, chips, monkeypatch):
+    daemon, _ = start()
+    printed, subscribe = [], Client.subscribe
+    monkeypatch.setattr(Client, "subscribe", lambda self, after: islice(subscribe(self, after), 2))
+    names = {"chips": chips(2), "print": lambda *words: printed.append(words)}
+    package = SimpleNamespace(Client=partial(Client, daemon.endpoint.address))
+    exec(blocks("docs/daemon.md", "python")[0], names | {"echosight": package})
+    assert printed == [("c0", "stored"), ("c1", "stored"), (1, "dozer"), (2, "dozer")]
 
 
 def test_kills_lose_nothing_and_double_nothing(start, chips):

@@ -34,7 +34,7 @@ class Service:
     def __init__(self, store: Store, steward: Steward) -> None:
         self.store, self.steward = store, steward
         self.stopping = Event()
-        self.listeners: list[Callable[[Record | Health], None]] = []
+        self.listeners: list[Callable[[Sequence[Record | Health]], None]] = []
         self.navigator: Callable[[float], Navigation | None] = lambda _: None
         """Where the vehicle was at a time, for chips that do not say."""
         self.tally = Tally()
@@ -56,7 +56,7 @@ class Service:
         systemd.notify("READY=1")
         log.info("ready", extra={"facts": msgspec.to_builtins(self.health())})
         while not self.stopping.wait(min(HEALTH_PERIOD_S, systemd.watchdog_period_s())):
-            self.publish(self.health())
+            self.publish([self.health()])
             if time.monotonic() - self._last_progress < STUCK_S:
                 systemd.notify("WATCHDOG=1")
         systemd.notify("STOPPING=1")
@@ -85,9 +85,9 @@ class Service:
         """Reload or enrol, one change at a time, without holding up the link that asked."""
         return self._changes.submit(action, self.steward)
 
-    def publish(self, message: Record | Health) -> None:
+    def publish(self, messages: Sequence[Record | Health]) -> None:
         for listener in self.listeners:
-            listener(message)
+            listener(messages)
 
     def health(self) -> Health:
         models, store, now = self.steward.models, self.store, time.monotonic()
@@ -156,7 +156,7 @@ class Service:
                 log.warning(
                     "a chip failed", extra={"facts": {"id": record.id, "error": record.error}}
                 )
-            self.publish(record)
+        self.publish(records)
 
     def _navigated(self, submission: Submission) -> Submission:
         header = submission.header

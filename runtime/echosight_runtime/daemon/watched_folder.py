@@ -78,9 +78,8 @@ class WatchedFolder:
         except InputError as error:
             if still_s < self._settings.give_up_s and attempts <= MOST_ATTEMPTS:
                 return False  # most likely it is still being written
-            service.publish(
-                service.store.add_failure(failure_record(name, str(path), f"{path}: {error}"))
-            )
+            failure = failure_record(name, str(path), f"{path}: {error}")
+            service.publish([service.store.add_failure(failure)])
             return True
         finally:
             service.store.set_notes({f"opening {name}": None}, synced=False)
