@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from echosight_runtime.arrays import FloatArray, IntArray
-from echosight_runtime.compiled import kernel
+from echosight_runtime.compiled import brief
 from echosight_runtime.recognition.head import Head, Views, squared_distances
 
 CLUES = 14
@@ -51,7 +51,7 @@ def _typical(distances: FloatArray, views: Views, default: float) -> FloatArray:
     return np.exp((sums + 8 * overall) / (sizes + 8))
 
 
-@kernel
+@brief
 def _clues(
     distances: FloatArray,
     classes: IntArray,

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image
 
 from echosight_runtime.arrays import Array, FloatArray
 from echosight_runtime.compiled import kernel
@@ -46,8 +45,7 @@ def at_spacing(
             f"its pixels, {have[0]:g} x {have[1]:g} m, are too far from the gallery's, "
             f"{want[0]:g} x {want[1]:g} m, to be converted"
         )
-    resized = Image.fromarray(amplitude).resize((columns, rows), Image.Resampling.BICUBIC)
-    return np.abs(np.asarray(resized))
+    return np.abs(_resized(amplitude, rows, columns, "BICUBIC"))
 
 
 def compact(amplitude: FloatArray, framing: Framing, margin: float) -> Array:
@@ -56,11 +54,15 @@ def compact(amplitude: FloatArray, framing: Framing, margin: float) -> Array:
         wider = (margin * framing.field_px[0], margin * framing.field_px[1])
         amplitude = field_of_view(amplitude, Framing(wider, framing.ceiling))
     elif max(amplitude.shape) > margin * KEPT_SIDE_PX / 4:
-        size = [min(side, int(margin * KEPT_SIDE_PX / 4)) for side in amplitude.shape[::-1]]
-        amplitude = np.asarray(
-            Image.fromarray(amplitude).resize((size[0], size[1]), Image.Resampling.BOX)
-        )
+        rows, columns = (min(side, int(margin * KEPT_SIDE_PX / 4)) for side in amplitude.shape)
+        amplitude = _resized(amplitude, rows, columns, "BOX")
     return (amplitude / (amplitude.max() or 1)).astype(np.float16)
+
+
+def _resized(amplitude: FloatArray, rows: int, columns: int, method: str) -> FloatArray:
+    from PIL import Image  # it loads slowly, and most runs never resize
+
+    return np.asarray(Image.fromarray(amplitude).resize((columns, rows), Image.Resampling[method]))
 
 
 def with_layout(features: FloatArray, windows: FloatArray, framing: Framing) -> FloatArray:

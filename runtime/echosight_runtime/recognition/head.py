@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from echosight_runtime.arrays import FloatArray, IntArray
-from echosight_runtime.compiled import kernel
+from echosight_runtime.compiled import brief
 
 SHARPNESS = 1.2
 RIDGE = 0.03
@@ -40,7 +40,7 @@ def squared_distances(first: FloatArray, second: FloatArray) -> FloatArray:
     return np.maximum(2 - 2 * (first @ second.T), 0)
 
 
-@kernel
+@brief
 def squared_distances_from(feature: FloatArray, others: FloatArray) -> FloatArray:
     """The same for one chip, without the threads and batch-dependent rounding of BLAS."""
     distances = np.empty(len(others), np.float32)

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from echosight_runtime.arrays import Array, FloatArray
-from echosight_runtime.compiled import inner, kernel
+from echosight_runtime.compiled import brief, inner, kernel, stage
 from echosight_runtime.recognition.clutter import Box, level_in, plain
 from echosight_runtime.recognition.locating import place_field
 
@@ -84,12 +84,12 @@ def _window(
     return window, box
 
 
-@kernel
+@brief
 def _tone_gain(ceiling: float) -> float:
     return CEILING_TONE / math.log((ceiling + SPECKLE_FLOOR) / (1 + SPECKLE_FLOOR))
 
 
-@kernel
+@stage
 def _tones(amplitude: FloatArray, box: Box, height: int, width: int, ceiling: float) -> FloatArray:
     """The box's tones, in the middle of (height, width). Missing data become plain clutter."""
     top, left, rows, columns = box
