@@ -22,7 +22,7 @@ from echosight_train.ftl.readout import Embedder
 from echosight_train.ftl.recipe import Network
 from echosight_train.resnet import Backbone
 
-POOLINGS = ("average", "bdc", "pyramid", "bdc", "average")
+POOLINGS = ("average", "joined", "bdc", "pyramid", "bdc", "average")
 
 
 @pytest.mark.parametrize(
