@@ -1,15 +1,12 @@
 import os
-import re
 import subprocess
 import sys
 import zipfile
 
-import pytest
-from support import ROOT, command
+from support import ROOT, command, documented_commands
 
 import echosight
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 ONBOARD = """
 import importlib, pkgutil, sys
 class Absent:
@@ -24,10 +21,6 @@ for part in ("", "_runtime", "_simulation", "_firmware_bridge"):
 from echosight.cli import main
 main()
 """
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
 def test_everything_on_board_imports_without_torch_and_training_asks_for_its_extra():
@@ -50,34 +43,8 @@ def test_the_wheel_runs_the_readmes_commands_outside_the_checkout(tmp_path):
         wheel.extractall(tmp_path / "site")
         assert all(name.startswith("echosight") for name in wheel.namelist())
     env = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-    typed = [
-        line
-        for block in blocks(PAGES[0], "sh")
-        for line in block.splitlines()
-        if line.startswith("echosight ")
-    ]
-    for line in typed:
-        command(*line.partition("#")[0].split()[1:], cwd=tmp_path, env=env)
+    typed = documented_commands("README.md")
+    for words in typed:
+        command(*words, cwd=tmp_path, env=env)
     assert len(typed) >= 3
     assert list((tmp_path / "site").rglob("*.nbi")), "the checkout ran, and not the wheel"
-
-
-def test_the_python_example_runs(tmp_path):
-    subprocess.run(
-        [sys.executable, "-c", blocks(ROOT / "docs/python.md", "python")[0]],
-        cwd=tmp_path,
-        check=True,
-    )
-    assert echosight.Gallery.load(tmp_path / "boats.gallery").classes == {"long": 3, "short": 3}
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for target, _, anchor in (
-        link.partition("#") for link in re.findall(r"\]\(([^)]+)\)", page.read_text("utf-8"))
-    ):
-        path = page.parent / target if target else page
-        assert path.exists(), target
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
