@@ -11,6 +11,7 @@ from echosight_train.dafi.borrowed_phase import blur_scale
 from echosight_train.dafi.network import CompactJudge, PaperJudge
 from echosight_train.dafi.roc import area_under_curve, curve
 from echosight_train.ftl.artflow import ArtFlowNetwork, adain
+from echosight_train.ftl.augmentation import augmented
 from echosight_train.ftl.episodes import (
     SOFTMAX_PENALTY,
     Episodes,
@@ -19,7 +20,7 @@ from echosight_train.ftl.episodes import (
 )
 from echosight_train.ftl.glyphs import read_glyphs
 from echosight_train.ftl.network import distillation_loss
-from echosight_train.ftl.pooling import distance_covariance
+from echosight_train.ftl.pooling import JoinedPooling, distance_covariance
 from echosight_train.resnet import ResNet
 
 
@@ -33,6 +34,31 @@ def test_bdc_gives_szekelys_distance_covariance(rng):
     textbook = (a * b).mean() + a.mean() * b.mean() - 2 * (a.mean(1) * b.mean(1)).mean()
     ours = distance_covariance(torch.tensor(np.array([x, y])))
     assert float((ours[0] * ours[1]).mean()) == pytest.approx(textbook, rel=5e-3)
+
+
+def test_joined_pooling_sees_the_distances_between_each_stages_channels():
+    torch.manual_seed(0)
+    pooling = JoinedPooling([8, 16], [64, 16], channels=5, features=8).eval()
+    pooling.join = torch.nn.Identity()
+    stages = [torch.randn(1, 8, 8, 8), torch.randn(1, 16, 4, 4)]
+    expected = [
+        torch.pdist(narrow(maps)[0].flatten(1))
+        for narrow, maps in zip(pooling.narrow, stages, strict=True)
+    ]
+    torch.testing.assert_close(pooling(stages)[0, :20], torch.cat(expected), atol=1e-3, rtol=0)
+
+
+def test_augmentation_changes_every_window_and_keeps_its_object_or_its_mirror_image():
+    torch.manual_seed(0)
+    windows = torch.zeros(200, 1, 64, 64)
+    windows[..., 20:40, 8:24] = 2
+    changed = augmented(windows)
+    plain, mirrored = (
+        torch.cosine_similarity(changed.flatten(1), each.flatten(1))
+        for each in (windows, windows.flip(3))
+    )
+    assert 0.7 < torch.maximum(plain, mirrored).min() < plain.max() < 0.999
+    assert 0.05 < (mirrored > plain).float().mean() < 0.25
 
 
 def test_bdc_survives_half_precision_and_identical_channels():

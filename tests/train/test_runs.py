@@ -28,6 +28,7 @@ from echosight_train.ftl.recipe import FtlRecipe
 from echosight_train.ftl.run import train_ftl
 
 FEW = ["schedule.steps=2", "schedule.batch=4"]
+TEACHERS = "teachers=[{source='shipped'}, {source='shipped', features=32, share=0.2}]"
 FEW_FTL = [*FEW, "finishing_windows=16", "network.window_px=32", "network.bdc_channels=16"]
 FEW_FLOWS = ["artflow.schedule.steps=2", "artflow.glyphs=48", "artflow.perception=''"]
 SMALL_PAPER = ["network.window_px=[32, 32]", "validation_cases=24", "schedule.batch=12"]
@@ -45,7 +46,9 @@ def logged(folder, name):
 @pytest.mark.parametrize("name", echosight_configs.names("recipes"))
 def test_a_few_steps_of_every_recipe(toy_data, tmp_path, name):
     own = {
-        "ftl-shipped": [*FEW_FTL, "network.pretrained=''"],
+        "ftl-generalist": [*FEW_FTL, "network.pretrained=''"],
+        "ftl-specialist": [*FEW_FTL, *FEW_FLOWS, "network.pretrained=''"],
+        "ftl-shipped": [*FEW, *FEW_FLOWS, "finishing_windows=16", TEACHERS],
         "ftl-finetune": [
             *FEW,
             "finishing_windows=16",
@@ -68,7 +71,7 @@ def test_a_few_steps_of_every_recipe(toy_data, tmp_path, name):
         for tensor in Checkpoint.load(path, name.split("-")[0]).tensors.values()
     )
     assert load_settings(tmp_path / "recipe.toml", type(plan)) == plan
-    assert (tmp_path / "artflow/contact-sheet.png").exists() == (name in ("ftl-paper", "ftl-cpu"))
+    assert (tmp_path / "artflow/contact-sheet.png").exists() == bool(getattr(plan, "artflow", None))
 
 
 def test_a_small_extractor_really_learns(toy_data, tmp_path):
@@ -88,6 +91,19 @@ def test_a_small_extractor_really_learns(toy_data, tmp_path):
     assert logged(tmp_path / "generation-0", "loss")[-1] < 0.5 * np.log(4)
     with pytest.raises(echosight.InputError, match="different recipe"):
         train_ftl(recipe("ftl-cpu"), toy_data, tmp_path)
+
+
+def test_a_pupil_comes_to_give_its_teachers_features(toy_data, tmp_path):
+    steps = ["schedule.steps=60", "schedule.batch=32", "schedule.checkpoint_every=10"]
+    lessons = [TEACHERS, "engines=[{kind='sketches'}]", "schedule.reuse=2"]
+    small = ["network.channels=8", "network.joined_features=16", "finishing_windows=64"]
+    train_ftl(recipe("ftl-shipped", *steps, *lessons, *small), toy_data, tmp_path / "run")
+    # Unrelated unit vectors are 2 apart, in squared distance.
+    assert logged(tmp_path / "run/generation-0", "loss")[-1] < 0.8
+    with pytest.raises(echosight.InputError, match="window_px"):
+        train_ftl(recipe("ftl-shipped", *lessons, "network.window_px=32"), toy_data, tmp_path / "b")
+    with pytest.raises(echosight.InputError, match="not both"):
+        recipe("ftl-shipped", "generations=1")
 
 
 def test_the_papers_judge_learns_is_cross_validated_and_gates_the_same_loop(

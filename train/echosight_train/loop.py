@@ -7,7 +7,7 @@ import logging
 import math
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +22,7 @@ from echosight_runtime.arrays import Array, Rng
 from echosight_runtime.errors import EchoSightError
 from echosight_runtime.progress import progress
 from echosight_train.checkpoint import Checkpoint, prefixed
+from echosight_train.replay import Replay
 from echosight_train.schedule import Schedule
 
 STATE_FILE = "state.safetensors"
@@ -44,34 +45,22 @@ class Task:
 def fit(task: Task, schedule: Schedule, seed: int, folder: Path) -> float:
     """Train `task.model` in place, going on from `folder`'s checkpoint. Returns seconds spent."""
     accelerator = start_accelerator()
-    model = task.model.to(accelerator.device)
-    for weight in model.parameters():
-        if weight.ndim == 4:
-            weight.data = weight.data.contiguous(memory_format=torch.channels_last)
+    model = on_device(task.model, accelerator.device)
     state = _State(model, _optimiser(model, schedule))
     if (folder / STATE_FILE).exists():
         state.load(folder / STATE_FILE)
     wrapped = accelerator.prepare_model(model)
-    share = math.ceil(schedule.batch / accelerator.num_processes)
-    batches = _Batches(task.make_batch, share, schedule.steps, seed, accelerator.process_index)
-    loader = DataLoader(
-        batches,
-        batch_size=None,
-        sampler=range(state.step, schedule.steps),
-        num_workers=_workers(schedule, accelerator),
-        pin_memory=accelerator.device.type == "cuda",
-    )
+    batches = _batches(task, schedule, seed, state.step, accelerator)
     chief = accelerator.is_main_process
     board = SummaryWriter(str(folder / "logs"), purge_step=state.step + 1) if chief else None
     halves = torch.autocast(accelerator.device.type, torch.bfloat16, _uses_bfloat16(schedule))
     losses, began = [], time.monotonic() - state.seconds
-    for batch in progress(loader, folder.name, len(loader)) if chief else loader:
-        torch.manual_seed(int(batches.generator(state.step).integers(2**62)))
+    for batch in progress(batches, folder.name, schedule.steps - state.step) if chief else batches:
         for group in state.optimiser.param_groups:
             group["lr"] = schedule.rate * group["pace"] * schedule.rate_share(state.step)
         wrapped.train()
         with halves:
-            loss = task.loss(wrapped, *(t.to(accelerator.device, non_blocking=True) for t in batch))
+            loss = task.loss(wrapped, *batch)
         state.optimiser.zero_grad()
         accelerator.backward(loss)
         nn.utils.clip_grad_norm_(model.parameters(), 5.0, foreach=True)
@@ -97,6 +86,14 @@ def fit(task: Task, schedule: Schedule, seed: int, folder: Path) -> float:
     return state.seconds
 
 
+def on_device(model: nn.Module, device: torch.device) -> nn.Module:
+    """Moved in place, with its convolutions laid out as they run fastest."""
+    for weight in model.to(device).parameters():
+        if weight.ndim == 4:
+            weight.data = weight.data.contiguous(memory_format=torch.channels_last)
+    return model
+
+
 def start_accelerator() -> Accelerator:
     """Join torchrun's processes, if there are any, and pick this one's device."""
     return Accelerator(cpu=not torch.cuda.is_available(), mixed_precision="no")
@@ -105,6 +102,34 @@ def start_accelerator() -> Accelerator:
 def is_chief() -> bool:
     """Whether this is the one process that writes files."""
     return bool(start_accelerator().is_main_process)
+
+
+def _batches(
+    task: Task, schedule: Schedule, seed: int, step: int, accelerator: Accelerator
+) -> Iterator[Sequence[Tensor]]:
+    """This process's share of each batch from `step` on, with torch seeded for that step."""
+    share = math.ceil(schedule.batch / accelerator.num_processes)
+    fresh = math.ceil(share / schedule.reuse)
+    # Some batches are made ahead, or the first few would be reused far more than the rest.
+    ahead = schedule.steps // 20 if fresh < share else 0
+    end = ahead + schedule.steps
+    replay = Replay(min(math.ceil(schedule.memory / fresh), end) if fresh < share else 0)
+    first = max(0, ahead + step - replay.batches) if step < schedule.steps else end
+    source = _Batches(task.make_batch, fresh, end, seed, accelerator.process_index)
+    loader = DataLoader(
+        source,
+        batch_size=None,
+        sampler=range(first, end),
+        num_workers=_workers(schedule, accelerator),
+        pin_memory=accelerator.device.type == "cuda",
+    )
+    for number, made in enumerate(loader, first):
+        torch.manual_seed(int(source.generator(number).integers(2**62)))
+        batch = [part.to(accelerator.device, non_blocking=True) for part in made]
+        if replay.batches:
+            replay.keep(number, batch)
+        if number >= ahead + step:
+            yield replay.filled_up(batch, share) if replay.batches else batch
 
 
 class _Batches(Dataset[Sequence[Array]]):

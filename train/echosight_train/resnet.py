@@ -6,9 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-Backbone = Literal["resnet10", "resnet18", "resnet34", "resnet50", "resnet101"]
+Backbone = Literal["resnet10", "resnet16", "resnet18", "resnet34", "resnet50", "resnet101"]
 DEPTHS: dict[Backbone, tuple[int, ...]] = {
     "resnet10": (1, 1, 1, 1),
+    "resnet16": (1, 2, 2, 2),
     "resnet18": (2, 2, 2, 2),
     "resnet34": (3, 4, 6, 3),
     "resnet50": (3, 4, 6, 3),
@@ -63,14 +64,20 @@ class Block(nn.Module):
 class ResNet(nn.Module):
     """Maps (batch, 1, height, width) to the feature maps of each of its stages."""
 
-    def __init__(self, name: Backbone, stages: int = 4, last_stride: int = 2) -> None:
+    def __init__(
+        self,
+        name: Backbone,
+        stages: int = 4,
+        last_stride: int = 2,
+        channels: int = 64,
+    ) -> None:
         super().__init__()
-        self.conv1 = nn.Conv2d(1, 64, 7, 2, 3, bias=False)
-        self.bn1 = nn.BatchNorm2d(64)
+        self.conv1 = nn.Conv2d(1, channels, 7, 2, 3, bias=False)
+        self.bn1 = nn.BatchNorm2d(channels)
         self.channels: list[int] = []
-        inputs, expansion = 64, 4 if name in ("resnet50", "resnet101") else 1
+        inputs, expansion = channels, 4 if name in ("resnet50", "resnet101") else 1
         for stage, depth in enumerate(DEPTHS[name][:stages]):
-            width, blocks = 64 * 2**stage, []
+            width, blocks = channels * 2**stage, []
             stride = 1 if stage == 0 else last_stride if stage == stages - 1 else 2
             for index in range(depth):
                 blocks.append(Block(inputs, width, width * expansion, 1 if index else stride))
@@ -79,7 +86,8 @@ class ResNet(nn.Module):
             self.channels.append(inputs)
 
     def forward(self, windows: Tensor) -> list[Tensor]:
-        maps = functional.max_pool2d(normalised(self.conv1, self.bn1, windows), 3, 2, 1).relu_()
+        maps = normalised(self.conv1, self.bn1, windows).relu_()
+        maps = functional.max_pool2d(maps, 3, 2, 1)
         stages = []
         for stage in range(len(self.channels)):
             maps = getattr(self, f"layer{stage + 1}")(maps)

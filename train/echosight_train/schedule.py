@@ -17,6 +17,10 @@ class Schedule(Settings, frozen=True):
     weight_decay: Annotated[float, Meta(ge=0)] = 0.02
     checkpoint_every: Annotated[int, Meta(ge=1)] = 250
     """Steps between validations and checkpoints."""
+    reuse: Annotated[int, Meta(ge=1)] = 1
+    """Only one in this many of a batch is fresh. The rest come from earlier batches."""
+    memory: Annotated[int, Meta(ge=1)] = 500_000
+    """How many earlier examples each process keeps for that."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     workers: Annotated[int, Meta(ge=-1)] = -1
     """Processes that make batches; -1 uses the cores that training leaves idle."""

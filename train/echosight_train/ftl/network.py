@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from echosight_train.ftl.pooling import BdcPooling
+from echosight_train.ftl.pooling import BdcPooling, JoinedPooling
 from echosight_train.ftl.recipe import Network
 from echosight_train.resnet import ResNet
 
@@ -20,10 +20,12 @@ class Extractor(nn.Module):
     def __init__(self, settings: Network) -> None:
         super().__init__()
         self.settings = settings
-        self.backbone = ResNet(settings.backbone, settings.stages, settings.last_stride)
+        self.backbone = ResNet(
+            settings.backbone, settings.stages, settings.last_stride, settings.channels
+        )
         sides = [settings.window_px // 2 ** (stage + 2) for stage in range(settings.stages)]
         sides[-1] = sides[-2] // settings.last_stride
-        pooled = {"average": [], "bdc": [-1], "pyramid": [-2, -1]}[settings.pooling]
+        pooled = {"bdc": [-1], "pyramid": [-2, -1]}.get(settings.pooling, [])
         self.poolings = nn.ModuleList(
             BdcPooling(self.backbone.channels[stage], settings.bdc_channels, sides[stage] ** 2)
             for stage in pooled
@@ -36,10 +38,17 @@ class Extractor(nn.Module):
                 nn.BatchNorm1d(joined), nn.Linear(joined, EMBEDDING), nn.BatchNorm1d(EMBEDDING)
             )
             self.size = EMBEDDING
+        elif settings.pooling == "joined":
+            self.size, positions = settings.joined_features, [side**2 for side in sides[-2:]]
+            self.joined = JoinedPooling(
+                self.backbone.channels[-2:], positions, settings.bdc_channels, self.size
+            )
 
     def forward(self, windows: Tensor) -> list[Tensor]:
         """Each kind of feature. The first is the one that training classifies."""
         stages = self.backbone(windows)
+        if self.settings.pooling == "joined":
+            return [self.joined(stages[-2:])]
         average = stages[-1].mean((2, 3))
         if self.settings.pooling == "average":
             return [average]

@@ -2,12 +2,16 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from echosight_train.ftl.network import Extractor
 
 KEPT_OF_VECTOR = 320
 KEPT_CHANNELS = 48
+
+
+def unit(rows: Tensor) -> Tensor:
+    """As torch's own `normalize`, which exports with two more operators."""
+    return rows / rows.norm(dim=1, keepdim=True).clamp(min=1e-12)
 
 
 class Projection(nn.Module):
@@ -27,7 +31,7 @@ class Projection(nn.Module):
 
     def forward(self, part: Tensor) -> Tensor:
         centred = (part - self.mean).movedim(1, -1)
-        return functional.normalize((centred @ self.axes).flatten(1))
+        return unit((centred @ self.axes).flatten(1))
 
     def fit(self, samples: Tensor) -> None:
         self.mean.copy_(samples.mean(0))
@@ -45,16 +49,20 @@ class Embedder(nn.Module):
         self.extractor, side = extractor.eval(), extractor.settings.window_px
         with torch.no_grad():
             parts = extractor(torch.zeros(1, 1, side, side))
-        self.readout = nn.ModuleList(Projection(part.shape[1:]) for part in parts)
+        # A joined extractor's last layer is a readout already.
+        projected = [] if extractor.settings.pooling == "joined" else parts
+        self.readout = nn.ModuleList(Projection(part.shape[1:]) for part in projected)
         self.eval()
 
     def forward(self, windows: Tensor) -> Tensor:
-        pairs = zip(self.readout, self.extractor(windows), strict=True)
-        return functional.normalize(torch.cat([project(part) for project, part in pairs], 1))
+        parts = self.extractor(windows)
+        if self.readout:
+            parts = [project(part) for project, part in zip(self.readout, parts, strict=True)]
+        return unit(torch.cat(parts, 1))
 
     @torch.no_grad()
     def fit_readout(self, windows: Tensor) -> None:
         parts = zip(*(self.extractor(batch) for batch in windows.split(64)), strict=True)
-        for projection, samples in zip(self.readout, parts, strict=True):
+        for projection, samples in zip(self.readout, parts, strict=False):
             assert isinstance(projection, Projection)
             projection.fit(torch.cat(samples))

@@ -14,9 +14,15 @@ class Network(Settings, frozen=True):
     backbone: Backbone = "resnet18"
     stages: Annotated[int, Meta(ge=2, le=4)] = 4
     last_stride: Literal[1, 2] = 2
+    channels: Annotated[int, Meta(ge=4)] = 64
+    """In the first stage. Each further stage has twice as many."""
     window_px: Annotated[int, Meta(ge=32, le=256, multiple_of=32)] = 64
-    pooling: Literal["average", "bdc", "pyramid"] = "bdc"
-    """`pyramid` joins a learned embedding, BDC of the last two stages, and the last map."""
+    pooling: Literal["average", "bdc", "pyramid", "joined"] = "bdc"
+    """`pyramid` joins a learned embedding, BDC of the last two stages, and the last map.
+
+    `joined` passes those distances and that map through one linear layer.
+    """
+    joined_features: Annotated[int, Meta(ge=8)] = 384
     bdc_channels: Annotated[int, Meta(ge=2)] = 128
     classifier: Literal["softmax", "cosine"] = "softmax"
     pretrained: str = ""
@@ -25,13 +31,28 @@ class Network(Settings, frozen=True):
 
 class Engine(Settings, frozen=True):
     kind: Literal[
-        "vehicles", "seabed", "ships", "glyphs", "speckled-glyphs", "restyled-glyphs", "chips"
+        "vehicles",
+        "seabed",
+        "ships",
+        "sketches",
+        "glyphs",
+        "speckled-glyphs",
+        "restyled-glyphs",
+        "chips",
     ]
     share: Annotated[float, Meta(gt=0)] = 1.0
     classes: Annotated[int, Meta(ge=2)] = 1000
     """How many objects a simulated engine invents."""
     source: str = ""
     """Glyphs, or labelled chips, relative to the data folder."""
+
+
+class Teacher(Settings, frozen=True):
+    source: str
+    """A checkpoint, a run's folder, or `shipped`."""
+    share: Annotated[float, Meta(gt=0)] = 1.0
+    features: Annotated[int, Meta(ge=0)] = 0
+    """Only its first so many, or 0 for all. A pyramid's first 192 are its learned embedding."""
 
 
 class ArtFlow(Settings, frozen=True):
@@ -50,8 +71,12 @@ class FtlRecipe(Settings, frozen=True):
     engines: Annotated[list[Engine], Meta(min_length=1)]
     schedule: Schedule
     seed: int = 0
+    augment: bool = False
+    """Vary each window's pose, sharpness, tone and noise a little, at every use."""
     generations: Annotated[int, Meta(ge=0)] = 0
     """Rounds of self-distillation after the first training."""
+    teachers: tuple[Teacher, ...] = ()
+    """Extractors whose features are learned, in place of the labels."""
     start_from: str = ""
     """A checkpoint to fine-tune, or `shipped`."""
     finishing_windows: Annotated[int, Meta(ge=16)] = 3000
@@ -59,3 +84,7 @@ class FtlRecipe(Settings, frozen=True):
     sensor: Sensor = Sensor()  # frozen
     """For real chips whose files do not say."""
     artflow: ArtFlow | None = None
+
+    def __post_init__(self) -> None:
+        if self.teachers and self.generations:
+            raise ValueError("give either teachers or generations, not both")

@@ -1,5 +1,7 @@
 """Training an extractor from a recipe."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,22 +14,27 @@ from echosight_runtime.arrays import FloatArray
 from echosight_runtime.errors import InputError
 from echosight_train.checkpoint import MODEL_FILE, Checkpoint
 from echosight_train.ftl import simulated
+from echosight_train.ftl.augmentation import augmented
 from echosight_train.ftl.calibration import fit_calibration
 from echosight_train.ftl.glyphs import GlyphEngine, read_glyphs
 from echosight_train.ftl.mixture import DataEngine, Mixture
 from echosight_train.ftl.network import Extractor, Pupil, distillation_loss
 from echosight_train.ftl.own_chips import ChipEngine, read_amplitudes, read_pool
 from echosight_train.ftl.readout import Embedder
-from echosight_train.ftl.recipe import Engine, FtlRecipe
+from echosight_train.ftl.recipe import Engine, FtlRecipe, Network
 from echosight_train.ftl.restyled import RestyledEngine
-from echosight_train.loop import Task, fit, is_chief
+from echosight_train.ftl.sketches import sketches
+from echosight_train.ftl.teaching import Lesson
+from echosight_train.loop import Task, fit, is_chief, start_accelerator
 from echosight_train.runs import claim_folder, starting_point
 
-SIMULATED = {
+SIMULATED: dict[str, Callable[[int, int], DataEngine]] = {
     "vehicles": simulated.vehicles,
     "seabed": simulated.seabed_objects,
     "ships": simulated.ships,
+    "sketches": sketches,
 }
+REPLAYED_RUN = 16
 
 
 def train_ftl(recipe: FtlRecipe, data: Path, folder: Path) -> Path:
@@ -39,7 +46,7 @@ def train_ftl(recipe: FtlRecipe, data: Path, folder: Path) -> Path:
         embedder = Embedder(generations[-1])
         rng = np.random.default_rng([recipe.seed, 4])
         torch.manual_seed(recipe.seed)
-        embedder.fit_readout(torch.from_numpy(mixture(recipe.finishing_windows, 1, rng)[0]))
+        embedder.fit_readout(torch.from_numpy(mixture.sample(recipe.finishing_windows, rng)))
         calibration = fit_calibration(
             partial(embed, embedder), mixture.side, recipe.finishing_windows, recipe.seed
         )
@@ -56,7 +63,8 @@ def build_mixture(recipe: FtlRecipe, data: Path, folder: Path) -> Mixture:
     engines = [
         _engine(each, recipe, index, data, folder) for index, each in enumerate(recipe.engines)
     ]
-    return Mixture(engines, [each.share for each in recipe.engines], recipe.network.window_px)
+    run = REPLAYED_RUN if recipe.schedule.reuse > 1 else 1  # reuse shuffles the runs apart
+    return Mixture(engines, [each.share for each in recipe.engines], recipe.network.window_px, run)
 
 
 def train_generations(
@@ -77,6 +85,12 @@ def train_generations(
         elif recipe.network.pretrained:
             pupil.extractor.backbone.load_imagenet(recipe.network.pretrained)
         task = Task(pupil, mixture, partial(_loss, pupils[-1] if pupils else None))
+        if recipe.teachers:
+            task = Task(
+                pupil.extractor, mixture, _lesson(recipe, mixture, pupil.extractor.size).loss
+            )
+        if recipe.augment:
+            task = replace(task, loss=partial(_on_augmented, task.loss))
         seconds += fit(task, recipe.schedule, seed, folder / f"generation-{generation}")
         pupils.append(pupil)
     return [pupil.extractor for pupil in pupils], seconds
@@ -84,7 +98,7 @@ def train_generations(
 
 def load_embedder(path: Path) -> tuple[Embedder, Checkpoint]:
     checkpoint = Checkpoint.load(path, "ftl")
-    embedder = Embedder(Extractor(msgspec.convert(checkpoint.facts["recipe"], FtlRecipe).network))
+    embedder = Embedder(Extractor(msgspec.convert(checkpoint.facts["recipe"]["network"], Network)))
     embedder.load_state_dict(checkpoint.tensors)
     return embedder, checkpoint
 
@@ -96,10 +110,28 @@ def embed(network: nn.Module, windows: FloatArray) -> FloatArray:
     return torch.cat([network(batch) for batch in batches]).numpy()
 
 
+def _lesson(recipe: FtlRecipe, mixture: Mixture, length: int) -> Lesson:
+    teachers = [
+        (each, load_embedder(starting_point(each.source, "extractor"))[0])
+        for each in recipe.teachers
+    ]
+    for teacher, embedder in teachers:
+        if embedder.extractor.settings.window_px != mixture.side:
+            raise InputError(f"{teacher.source}: its window_px is not the one in this recipe")
+    windows = mixture.sample(recipe.finishing_windows, np.random.default_rng([recipe.seed, 5]))
+    return Lesson(teachers, torch.from_numpy(windows).to(start_accelerator().device), length)
+
+
 def _loss(teacher: Pupil | None, pupil: nn.Module, windows: Tensor, labels: Tensor) -> Tensor:
     with torch.no_grad():
         taught = teacher.to(windows.device)(windows) if teacher else None
     return distillation_loss(pupil(windows), labels, taught)
+
+
+def _on_augmented(
+    loss: Callable[..., Tensor], pupil: nn.Module, windows: Tensor, labels: Tensor
+) -> Tensor:
+    return loss(pupil, augmented(windows), labels)
 
 
 def _engine(engine: Engine, recipe: FtlRecipe, index: int, data: Path, folder: Path) -> DataEngine:
