@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import ndimage
 from support import UP, as_bytes, clutter
 
 import echosight
 from echosight import Chip, Gallery, InputError
+from echosight_runtime.recognition import poses
 from echosight_runtime.recognition.head import Head, Views, squared_distances
 from echosight_runtime.recognition.neighbours import nearest_neighbours
 from echosight_simulation.survey import CLASSES, Planted
@@ -135,6 +137,19 @@ def test_tight_boxes_are_resized_and_fixed_chips_are_not(pipeline, gallery, flee
     assert pipeline.enroll(padded, labels, **UP).framing.field_px == gallery.framing.field_px
 
 
+def test_a_box_drawn_tighter_and_askew_is_known_better_for_the_examples_poses(
+    pipeline, fleet, rng, monkeypatch
+):
+    images, labels = fleet.examples(2, rng)
+    boxes = [np.abs(image[38 - n : 84, 40 - 2 * n : 88]) for n, image in enumerate(images)]
+    redrawn = [ndimage.rotate(box, 12, reshape=False, order=1)[3:-3, 3:-3] for box in boxes]
+    varied = pipeline.classify(redrawn, pipeline.enroll(boxes, labels, **UP))
+    monkeypatch.setattr(poses, "VARIED_UP_TO", 0)
+    plain = pipeline.classify(redrawn, pipeline.enroll(boxes, labels, **UP))
+    assert nearest(varied) == list(labels)
+    assert sum(1 - p.confidence for p in varied) < 0.5 * sum(1 - p.confidence for p in plain)
+
+
 def test_archives_help_though_unbalanced_and_mostly_clutter_and_strangers(pipeline, rng):
     ground, gains = [np.abs(clutter((96, 72), rng)) for _ in range(250)] + [np.zeros((9, 9))], []
     for number in (206, 208, 210, 212):
@@ -191,6 +206,9 @@ def test_a_saved_gallery_gives_the_same_answers_and_outlives_its_features(
     assert pipeline.classify(queries[0], Gallery.load(gallery_file)) == expected
     refitted.features.clear()
     assert pipeline.classify(queries[0], refitted) == expected
+    stale = Gallery.load(gallery_file)  # as if saved with fewer poses of each example
+    stale.features.update({name: rows[8:] for name, rows in stale.features.items()})
+    assert pipeline.classify(queries[0], stale) == expected
     assert refitted.id == gallery.id
 
 

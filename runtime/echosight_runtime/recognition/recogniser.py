@@ -1,17 +1,17 @@
 """A gallery made ready for one extractor."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from echosight_runtime.arrays import FloatArray, IntArray
+from echosight_runtime.arrays import FloatArray
 from echosight_runtime.chip import Chip
 from echosight_runtime.pixels import Pixels
 from echosight_runtime.recognition.clutter import plain
 from echosight_runtime.recognition.confidence import Witness, probabilities
 from echosight_runtime.recognition.examples import (
+    GROUND_WINDOWS,
     Example,
     at_spacing,
     ground_windows,
@@ -20,10 +20,10 @@ from echosight_runtime.recognition.examples import (
 )
 from echosight_runtime.recognition.gallery import Gallery
 from echosight_runtime.recognition.head import Views, squared_distances_from
+from echosight_runtime.recognition.poses import plan_views, pose_count, posed
 from echosight_runtime.recognition.window import Framing, field_of_view, window_and_field
 from echosight_runtime.results import Prediction
 
-MIRRORED_UP_TO = 30  # in a larger class, mirror images add time and nothing else
 ROUGHNESS_TOLERANCE = 1.55
 LEAST_KNOWN = 0.35  # a doubtful name, with its low confidence, serves better than none
 
@@ -49,29 +49,27 @@ class Sighting:
     objection: str | None
 
 
-def view_owners(examples: Sequence[Example]) -> IntArray:
-    """Every example once, and then again those that are mirrored too."""
-    sizes = Counter(example.label for example in examples)
-    mirrored = [i for i, example in enumerate(examples) if sizes[example.label] <= MIRRORED_UP_TO]
-    return np.array([*range(len(examples)), *mirrored])
-
-
 def embed_examples(
     examples: Sequence[Example], framing: Framing, extractor: Extractor
 ) -> FloatArray:
     """The features of each view, and then those of bare ground."""
     windows = np.array([example.window(framing, extractor.side) for example in examples])
-    mirrored = windows[view_owners(examples)[len(examples) :], :, ::-1]
-    ground = ground_windows(examples, framing, extractor.side)
-    return extractor.describe(np.concatenate([windows, mirrored, ground]), framing)
+    poses, owners = plan_views([example.label for example in examples], framing)
+    parts = [posed(windows[owners[poses == pose]], pose) for pose in range(pose_count(framing))]
+    parts.append(ground_windows(examples, framing, extractor.side))
+    return extractor.describe(np.concatenate(parts), framing)
 
 
-def labelled_views(examples: Sequence[Example], features: FloatArray) -> tuple[Views, FloatArray]:
-    """Split what `embed_examples` returns."""
-    owners = view_owners(examples)
-    numbers = {name: n for n, name in enumerate(sorted({example.label for example in examples}))}
-    classes = np.array([numbers[example.label] for example in examples])
-    return Views(features[: len(owners)], classes[owners], owners), features[len(owners) :]
+def labelled_views(
+    examples: Sequence[Example], framing: Framing, features: FloatArray, first_poses: int = 0
+) -> tuple[Views, FloatArray]:
+    """Split what `embed_examples` returns, keeping every pose or only the first few."""
+    labels = [example.label for example in examples]
+    poses, owners = plan_views(labels, framing)
+    owners = owners[poses < first_poses] if first_poses else owners
+    numbers = {name: n for n, name in enumerate(sorted(set(labels)))}
+    classes = np.array([numbers[label] for label in labels])
+    return Views(features[: len(owners)], classes[owners], owners), features[len(poses) :]
 
 
 class Recogniser:
@@ -79,15 +77,16 @@ class Recogniser:
         self.framing, self.extractor = gallery.framing, extractor
         self.facts, self._spacing_m = gallery.sensor.facts(), gallery.sensor.spacing_m
         self.names = list(gallery.classes)
-        if extractor.id not in gallery.features:
+        poses, _ = plan_views([each.label for each in gallery.examples], self.framing)
+        given = len(poses) + GROUND_WINDOWS
+        if len(gallery.features.get(extractor.id, ())) != given + len(gallery.learned):
             parts = [embed_examples(gallery.examples, gallery.framing, extractor)]
             if gallery.learned:
                 windows = [each.window(gallery.framing, extractor.side) for each in gallery.learned]
                 parts.append(extractor.describe(np.array(windows), gallery.framing))
             gallery.features[extractor.id] = np.concatenate(parts)
         features = gallery.features[extractor.id]
-        given = len(features) - len(gallery.learned)
-        views, ground = labelled_views(gallery.examples, features[:given])
+        views, ground = labelled_views(gallery.examples, self.framing, features[:given])
         self._views_of = [np.flatnonzero(views.classes == n) for n in range(len(self.names))]
         self._ids = [gallery.examples[owner].id for owner in views.owners]
         if gallery.learned:

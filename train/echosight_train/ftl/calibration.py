@@ -11,6 +11,7 @@ from echosight_runtime.recognition.confidence import CLUES, Witness
 from echosight_runtime.recognition.examples import ground_windows, with_layout
 from echosight_runtime.recognition.framing import choose_framing
 from echosight_runtime.recognition.head import Views, squared_distances
+from echosight_runtime.recognition.poses import pose_count, posed
 from echosight_train.ftl.simulated import SURVEY_CLASSES as CLASSES
 from echosight_train.ftl.simulated import SURVEY_VIEWS as VIEWS
 from echosight_train.ftl.simulated import simulated_survey
@@ -58,9 +59,9 @@ def _episodes(
         return with_layout(embed(windows), windows, framing)
 
     windows = np.array([each.window(framing, side) for each in examples])
-    plain, mirrored = (
-        describe(w).reshape(CLASSES, VIEWS, -1) for w in (windows, windows[:, :, ::-1])
-    )
+    poses = np.arange(pose_count(framing))
+    described = np.array([describe(posed(windows, pose)) for pose in poses.tolist()])
+    described = described.reshape(len(poses), CLASSES, VIEWS, -1)
     ground, bare = (describe(ground_windows(examples[start::2], framing, side)) for start in (0, 1))
     for _ in range(EPISODES_A_SURVEY):
         order, views = rng.permutation(CLASSES), rng.permutation(VIEWS)
@@ -68,15 +69,15 @@ def _episodes(
             rng.choice([1, 2, 3, 5, 7, 7, 8]),
             rng.choice([1, 1, 2, 3, 5, 10, 10, MOST_SHOTS]),
         )
-        shown = np.ix_(order[:ways], views[:shots])
-        features = np.concatenate([plain[shown], mirrored[shown]]).reshape(2 * ways * shots, -1)
-        owners = np.tile(np.arange(ways * shots), 2)
+        shown = described[np.ix_(poses, order[:ways], views[:shots])]
+        features = shown.reshape(-1, shown.shape[-1])
+        owners = np.tile(np.arange(ways * shots), len(poses))
         witness = Witness(Views(features, owners // shots, owners), ground)
         kinds = rng.choice(list(SHARES), 60, p=list(SHARES.values()))
         truths = np.where(
             kinds == "known", rng.integers(ways, size=60), rng.integers(ways, CLASSES, 60)
         )
-        asked = plain[order[truths], rng.choice(views[shots:], 60)]
+        asked = described[0, order[truths], rng.choice(views[shots:], 60)]
         asked[kinds == "ground"] = rng.choice(bare, np.sum(kinds == "ground"))
         answers = [witness.clues(row) for row in squared_distances(asked, witness.references)]
         guesses, clues = zip(*answers, strict=True)
