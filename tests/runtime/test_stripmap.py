@@ -1,9 +1,13 @@
 import numpy as np
+import pytest
+from numba.core.errors import TypingError
 from support import UP, coherence, defocused, points
 
+from echosight_runtime.focus.aperture import measure_aperture
 from echosight_runtime.focus.loop import Correction
 from echosight_runtime.focus.refocus import refocus_image
 from echosight_runtime.focus.stripmap import Blocks, correct_blocks
+from echosight_runtime.focus.tiling import choose_tiles
 from echosight_simulation.stripmap import strehl_ratio, wandering_strip
 
 
@@ -14,6 +18,14 @@ def test_local_estimates_beat_one_global_phase_on_a_wandering_track(pipeline, rn
     assert focused.phase.shape[0] > 1
     global_ratio = strehl_ratio(one_phase.image if one_phase else blurred, truth)
     assert strehl_ratio(focused.image, truth) > max(0.75, global_ratio + 0.15)
+
+
+def test_a_strided_image_is_refocused_as_its_copy_is_and_never_reaches_a_kernel(pipeline, rng):
+    image = defocused(points((64, 96), rng), 60).astype("c8")[::-1]
+    strided, copied = (refocus_image(each, pipeline.chain.loop) for each in (image, image.copy()))
+    np.testing.assert_array_equal(strided.image, copied.image)
+    with pytest.raises(TypingError, match="contiguous"):
+        measure_aperture(image, np.ones(96, "c8"), choose_tiles(image.copy()))
 
 
 def test_a_blur_that_grows_with_range_is_followed(pipeline, rng):

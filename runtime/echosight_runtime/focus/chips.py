@@ -47,7 +47,7 @@ def _no_phase(chip: Chip) -> FloatArray:
 def _focus_along(chip: Chip, direction: Direction, loop: Loop) -> tuple[float, Focused, Pixels]:
     pixels = clean_pixels(chip, direction)
     bounds = data_bounds(pixels.values)
-    inside = np.ascontiguousarray(pixels.values[bounds])
+    inside = pixels.values[bounds]
     axis = 0 if direction in ("left", "right") else 1
     gaps = 0 if pixels.missing is None else int(pixels.missing.sum())
     reason = _obstacle(chip, inside)

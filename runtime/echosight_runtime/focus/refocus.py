@@ -29,9 +29,9 @@ class Refocused(NamedTuple):
 
 
 def refocus_image(image: ComplexArray, loop: Loop, local: bool = True) -> Refocused | None:
-    """Return None if no correction is accepted. `image` is contiguous complex64."""
+    """Return None if no correction is accepted. `image` is complex64."""
     # Threads pay for each hand-over of the GIL, so the work is grouped into a few long kernels.
-    image, mirrored, energy, (centre, _, phasors), aperture = survey(image)
+    image, mirrored, energy, (centre, _, phasors), aperture = survey(np.ascontiguousarray(image))
     overall, weight = loop(aperture, Gate.for_aperture(aperture)), aperture.weight
     phase = overall.phase if overall else weight[:0]
     image, corrected, suspects = correct(image, mirrored, energy, phasors, phase, weight)

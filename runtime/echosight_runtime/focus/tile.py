@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 from numba import types
 from numba.core import cgutils
+from numba.core.errors import TypingError
 from numba.extending import (
     intrinsic,
     lower_builtin,
@@ -123,6 +124,13 @@ def _runs(context: Any, builder: Any, image: Any, lines: Any, column: Any) -> li
     return [builder.bitcast(builder.gep(image.data, [at]), FLOATS.as_pointer()) for at in offsets]
 
 
+def _moving(image: Any) -> Any:
+    """numba would pass off a strided image as contiguous, and the addresses would be wild."""
+    if image.copy(readonly=False) != _IMAGE:
+        raise TypingError(f"expected a contiguous complex64 image, not {image}")
+    return types.void(image, types.intp[::1], types.intp, _TILE, types.intp)
+
+
 def _transpose(builder: Any, sources: list[Any], targets: list[Any]) -> None:
     """Four perfect shuffles transpose sixteen vectors."""
     vectors = [builder.load(source, align=4) for source in sources]
@@ -145,8 +153,7 @@ def gather(typing: Any, image: Any, lines: Any, column: Any, tile: Any, row: Any
         runs = _runs(context, builder, *arguments[:3])
         _transpose(builder, runs, _planes(context, builder, arguments[3], arguments[4], LANES))
 
-    source = _IMAGE.copy(readonly=True)
-    return types.void(source, types.intp[::1], types.intp, _TILE, types.intp), generate
+    return _moving(image), generate
 
 
 @intrinsic
@@ -157,7 +164,7 @@ def scatter(typing: Any, image: Any, lines: Any, column: Any, tile: Any, row: An
         runs = _runs(context, builder, *arguments[:3])
         _transpose(builder, _planes(context, builder, arguments[3], arguments[4], LANES), runs)
 
-    return types.void(_IMAGE, types.intp[::1], types.intp, _TILE, types.intp), generate
+    return _moving(image), generate
 
 
 def _define_sum(operation: Callable[[Any, Any], Any], instruction: str) -> None:
