@@ -27,7 +27,7 @@ ONE_WAY_LINK = 0.08  # against a mutual one
 # The share that leaks away at each link, so that a value carries about 1 / sqrt(leak) links.
 FAR_LEAK, NEAR_LEAK = 1e-3, 0.05
 OPINION = 0.3  # the weight of the head's scores, against the examples' own classes
-DOUBT = 0.3  # the lead with which a head of one example a class overrules a chain
+DOUBT = 0.15  # the lead with which a head of one example a class overrules a chain
 REACH = 0.5  # what being well within a class's reach adds to the chance of being known
 LEAST_FAMILIAR = 0.7
 SURE_SHARE = 0.95
@@ -35,27 +35,30 @@ _CHUNK = 1024
 
 
 def label_archive(
-    views: Views, ground: FloatArray, archive: FloatArray, calibration: FloatArray
+    views: Views, linked: int, ground: FloatArray, archive: FloatArray, calibration: FloatArray
 ) -> tuple[IntArray, IntArray]:
-    """Which chips of the archive to keep as examples, and their classes."""
+    """Which chips of the archive to keep as examples, and their classes.
+
+    Only the first `linked` views are sources. The rest are distortions, which would be each
+    example's nearest neighbours and cut it off from the archive.
+    """
     if len(archive) <= NEIGHBOURS:
         return np.empty(0, int), np.empty(0, int)
     count, classes = len(archive), len(sizes := views.class_sizes())
     plain, whitened = _coordinates(np.concatenate([archive, views.features]))
-    links = _neighbour_graph(whitened)
-    scores = _scores(Head(Views(plain[count:], views.classes, views.owners)), plain)
+    links, given = _neighbour_graph(whitened[: count + linked]), views.classes[:linked]
+    head = Head(Views(plain[count:], views.classes, views.owners))
+    scores = _scores(head, plain[: count + linked])
     # Each class gives out as much as it would take to fill an equal share of the archive.
     sources = np.zeros_like(scores)
-    sources[count:] = (np.eye(classes) * count / classes / np.bincount(views.classes))[
-        views.classes
-    ]
+    sources[count:] = (np.eye(classes) * count / classes / np.bincount(given))[given]
     opinions = scores - scores.mean(axis=0) / 2  # less half of any bias toward one class
     reach, opinions = np.hsplit(_spread(links, np.c_[sources, opinions], FAR_LEAK)[:count], 2)
     votes = reach + OPINION * opinions
     guesses, ordered = votes.argmax(axis=1), np.sort(np.c_[votes, np.zeros(count)], axis=1)
     margins = ordered[:, -1] - ordered[:, -2]
 
-    known = np.r_[_known(Witness(views, ground), archive, calibration), np.ones(len(views.classes))]
+    known = np.r_[_known(Witness(views, ground), archive, calibration), np.ones(linked)]
     nearby = _spread(links, np.c_[known, scores], NEAR_LEAK)[:count]
     familiar = nearby[:, 0] + REACH * np.minimum(reach.max(axis=1), 1) > LEAST_FAMILIAR
     lead = nearby[:, 1:].max(axis=1) - nearby[np.arange(count), 1 + guesses]

@@ -16,7 +16,7 @@ from echosight_runtime.recognition.examples import Example, at_spacing, compact
 from echosight_runtime.recognition.framing import choose_framing
 from echosight_runtime.recognition.gallery import Confusion, EnrolmentReport, Gallery
 from echosight_runtime.recognition.head import Head, Views
-from echosight_runtime.recognition.poses import TRUE_POSES
+from echosight_runtime.recognition.poses import TRUE_POSES, plan_views
 from echosight_runtime.recognition.recogniser import Extractor, embed_examples, labelled_views
 from echosight_runtime.recognition.window import Framing
 
@@ -55,6 +55,7 @@ def enrol(
     fresh = {each.amplitude.tobytes() for each in given}
     examples = (*(each for each in kept if each.amplitude.tobytes() not in fresh), *given)
     features = embed_examples(examples, framing, extractor)
+    views, ground = labelled_views(examples, framing, features)
     names = sorted({example.label for example in examples})
     earlier = [each for each in base.learned if each.label not in remove] if base else []
     pool, pool_features = _embed_archive(earlier, archive, sensor, framing, extractor)
@@ -62,13 +63,12 @@ def enrol(
     if pool:
         from echosight_runtime.recognition.archive import label_archive  # scipy.sparse loads slowly
 
-        # An example's distortions would be its nearest neighbours, and cut it off from the archive.
-        views, ground = labelled_views(examples, framing, features, TRUE_POSES)
-        chosen, classes = label_archive(views, ground, pool_features, extractor.calibration)
+        poses, _ = plan_views([example.label for example in examples], framing)
+        linked = int(np.sum(poses < TRUE_POSES))
+        chosen, classes = label_archive(views, linked, ground, pool_features, extractor.calibration)
     learned = tuple(replace(pool[i], label=names[c]) for i, c in zip(chosen, classes, strict=True))
     cache = {extractor.id: np.concatenate([features, pool_features[chosen]])}
-    report = _report(labelled_views(examples, framing, features)[0], names)
-    return Gallery(examples, sensor, framing, report, learned, cache)
+    return Gallery(examples, sensor, framing, _report(views, names), learned, cache)
 
 
 def _remaining(base: Gallery | None, remove: Collection[str]) -> list[Example]:

@@ -61,15 +61,14 @@ def embed_examples(
 
 
 def labelled_views(
-    examples: Sequence[Example], framing: Framing, features: FloatArray, first_poses: int = 0
+    examples: Sequence[Example], framing: Framing, features: FloatArray
 ) -> tuple[Views, FloatArray]:
-    """Split what `embed_examples` returns, keeping every pose or only the first few."""
+    """Split what `embed_examples` returns."""
     labels = [example.label for example in examples]
-    poses, owners = plan_views(labels, framing)
-    owners = owners[poses < first_poses] if first_poses else owners
+    _, owners = plan_views(labels, framing)
     numbers = {name: n for n, name in enumerate(sorted(set(labels)))}
     classes = np.array([numbers[label] for label in labels])
-    return Views(features[: len(owners)], classes[owners], owners), features[len(poses) :]
+    return Views(features[: len(owners)], classes[owners], owners), features[len(owners) :]
 
 
 class Recogniser:
