@@ -8,8 +8,8 @@ from pathlib import Path
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
-USUAL = ("chain", "enrolment", "files", "commands", "training", "daemon", "quality")
-LONG = ("endurance", "fuzz")
+USUAL = ("chain", "enrolment", "files", "commands", "training", "daemon", "scenes", "recognition")
+LONG = ("endurance", "fuzz", "ablation")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("sections", nargs="*", help=f"of {USUAL + LONG}; by default, all but {LONG}")

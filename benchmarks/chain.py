@@ -1,5 +1,6 @@
 """The Python calls, side by side with fastsar's PGA and with the papers' own chain."""
 
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -53,6 +54,19 @@ def papers_chain() -> Callable[[ComplexArray], None]:
     return run
 
 
+def threading(
+    one: echosight.Pipeline, two: echosight.Pipeline, chips: list, gallery: echosight.Gallery
+) -> Row:
+    """Turn about, because the host's speed wanders. Two busy cores would be perfect sharing."""
+    rounds = []
+    for _ in range(21):
+        alone, used = seconds(one.process, chips, gallery), time.process_time()
+        shared = seconds(two.process, chips, gallery)
+        rounds.append([len(chips) / alone, alone / shared, (time.process_time() - used) / shared])
+    names = ("chips_a_second", "two_threads_speedup", "busy_cores")
+    return dict(zip(names, np.median(rounds, axis=0).tolist(), strict=True))
+
+
 def measure(data: Path | None) -> Iterator[Row]:
     rng, papers = np.random.default_rng(7), papers_chain()
     with echosight.Pipeline(threads=1) as one, echosight.Pipeline(threads=2) as two:
@@ -74,7 +88,4 @@ def measure(data: Path | None) -> Iterator[Row]:
             [[seconds(c, chip) for c in (papers, calls["process"])] for chip in chips[:21]][1:], 0
         )
         yield {"papers_chain_ms": 1e3 * theirs, "speedup": theirs / ours}
-        alone, shared = (
-            min(seconds(p.process, chips, gallery) for _ in range(3)) for p in (one, two)
-        )
-        yield {"chips_a_second": len(chips) / alone, "two_threads_speedup": alone / shared}
+        yield threading(one, two, chips, gallery)

@@ -1,4 +1,4 @@
-"""What `echosight evaluate` does not cover: strips, detection, archives, unknowns and controls."""
+"""Accuracy through `enroll` and `classify`: few shots, archives, unknowns and controls."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -10,9 +10,8 @@ import echosight
 from benchmarks.meters import Row
 from echosight_runtime.arrays import FloatArray, Rng
 from echosight_runtime.chip import Sensor
-from echosight_runtime.focus.refocus import refocus_image
-from echosight_simulation.stripmap import strehl_ratio, wandering_strip
 from echosight_train.dafi.roc import area_under_curve
+from echosight_train.ftl.evaluation import SHOTS
 from echosight_train.ftl.own_chips import Pool, read_pool
 
 UP = {"range_direction": "up"}
@@ -35,51 +34,22 @@ def accuracy(
     return 100 * float(np.mean([answer.nearest for answer in answers] == asked[1]))
 
 
-def strips(pipeline: echosight.Pipeline, rng: Rng) -> Iterator[Row]:
-    for sway_m in (0.01, 0.025):
-        ratios = []
-        for truth, image in (wandering_strip((96, 800), sway_m, rng) for _ in range(4)):
-            one = refocus_image(image, pipeline.chain.loop, local=False)
-            versions = (image, one.image if one else image, pipeline.focus([image], **UP)[0].image)
-            ratios.append([strehl_ratio(version, truth) for version in versions])
-        names = ("untouched", "one_phase", "local")
-        yield {
-            "strehl_at_sway_m": sway_m,
-            **dict(zip(names, np.mean(ratios, 0).tolist(), strict=True)),
-        }
+def few_shots(pipeline: echosight.Pipeline, support: Pool, query: Pool, rng: Rng) -> Iterator[Row]:
+    """From the examples alone, and then with the whole support split as an archive."""
+    for archive, episodes in ((None, 60), (support.amplitudes, 10)):
+        row: Row = {"archive": "whole" if archive else "none"}
+        for shots in SHOTS:
+            drawn = [(draw(support, shots, rng), draw(query, 15, rng)) for _ in range(episodes)]
+            row[f"{shots}-shot"] = float(np.mean([accuracy(pipeline, *e, archive) for e in drawn]))
+        yield row
 
 
-def detection(pipeline: echosight.Pipeline, query: Pool, data: Path, rng: Rng) -> Iterator[Row]:
-    """MSTAR vehicles in their own clutter, with the bare ground of other chips between them."""
-    chips = [chip / np.median(chip) for chip in draw(query, 20, rng)[0]]
-    vehicles = [
-        chip[(len(chip) - 128) // 2 :, (chip.shape[1] - 128) // 2 :][:128, :128] for chip in chips
-    ]
-    ground = [np.vstack([vehicles[i][-32:] for i in rng.choice(200, 4)]) for _ in range(600)]
-    order = rng.permutation(800)
-    scene = np.block([[(vehicles + ground)[i] for i in row] for row in order.reshape(25, 32)])
-    places = np.array([(c.detection.row, c.detection.column) for c in pipeline.detect(scene, **UP)])
-    cells = order.reshape(25, 32)[tuple((places // 128).astype(int).T)]
-    hits = cells[(cells < 200) & (np.abs(places % 128 - 64).max(axis=1) < 32)]
-    found = len(set(hits))
-    yield {
-        "found": found,
-        "of": 200,
-        "doubled": len(hits) - found,
-        "false": len(cells) - len(hits),
-        "megapixels": scene.size / 1e6,
-    }
-    yield {
-        "seabed_alarms": len(pipeline.detect(data / "formats/sassed-slc13.png", scale="decibels"))
-    }
-
-
-def archives(pipeline: echosight.Pipeline, support: Pool, query: Pool, rng: Rng) -> Iterator[Row]:
+def awkward_archives(
+    pipeline: echosight.Pipeline, support: Pool, query: Pool, rng: Rng
+) -> Iterator[Row]:
     five = np.arange(10) < 5
     ground = [np.tile(chip[-32:], (4, 1)) for chip in support.amplitudes[::3]]
     cases = {
-        "whole, 1 shot": (1, 20, lambda: support.amplitudes),
-        "whole, 5 shots": (5, 20, lambda: support.amplitudes),
         "unbalanced 30 to 1, 3 shots": (
             3,
             20,
@@ -92,7 +62,7 @@ def archives(pipeline: echosight.Pipeline, support: Pool, query: Pool, rng: Rng)
         ),
     }
     for name, (shots, asked_each, archive) in cases.items():
-        episodes = [(draw(support, shots, rng), draw(query, asked_each, rng)) for _ in range(4)]
+        episodes = [(draw(support, shots, rng), draw(query, asked_each, rng)) for _ in range(8)]
         scores = [
             [accuracy(pipeline, *episode, pool) for pool in (None, archive())]
             for episode in episodes
@@ -103,10 +73,25 @@ def archives(pipeline: echosight.Pipeline, support: Pool, query: Pool, rng: Rng)
         }
 
 
+def strangers_learned(pipeline: echosight.Pipeline, support: Pool, rng: Rng) -> Row:
+    """Of what is learned when half the archive's classes are not enrolled, the share of those."""
+    row: Row = {"archive": "percent of learned chips that are strangers"}
+    for shots in (1, 3, 10):
+        shares = []
+        for _ in range(8):
+            enrolled = rng.permutation(len(support.names)) < len(support.names) // 2
+            chips, labels = draw(support, 100, rng)
+            archive = [echosight.Chip(chip, id=c) for chip, c in zip(chips, labels, strict=True)]
+            gallery = pipeline.enroll(*draw(support, shots * enrolled, rng), archive, **UP)
+            shares.append(np.mean([each.id not in gallery.classes for each in gallery.learned]))
+        row[f"{shots}-shot"] = 100 * float(np.mean(shares))
+    return row
+
+
 def unknowns(pipeline: echosight.Pipeline, support: Pool, query: Pool, rng: Rng) -> Row:
     """Enrol 70% of the classes from ten chips each, and then show all of them."""
     rows = []
-    for _ in range(10):
+    for _ in range(40):
         enrolled = rng.permutation(len(support.names)) < round(0.7 * len(support.names))
         chips, labels = draw(query, 15, rng)
         answers = pipeline.classify(
@@ -177,11 +162,11 @@ def _box(like: np.ndarray) -> np.ndarray:
 def measure(data: Path | None) -> Iterator[Row]:
     rng = np.random.default_rng(7)
     with echosight.Pipeline() as pipeline:
-        yield from strips(pipeline, rng)
         for folder in sorted((data / "labelled").glob("*/")) if data else ():
             pools = [read_pool(folder / split, Sensor(**UP)) for split in ("support", "query")]
-            yield {"unknowns": folder.name, **unknowns(pipeline, *pools, rng)}
+            for row in (*few_shots(pipeline, *pools, rng), unknowns(pipeline, *pools, rng)):
+                yield {"set": folder.name, **row}
             if folder.name == "mstar":
-                yield from detection(pipeline, pools[1], data, rng)
                 yield from controls(pipeline, *pools, rng)
-                yield from archives(pipeline, *pools, rng)
+                yield from awkward_archives(pipeline, *pools, rng)
+                yield strangers_learned(pipeline, pools[0], rng)
