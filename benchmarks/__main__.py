@@ -8,7 +8,8 @@ from pathlib import Path
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
-USUAL = ("chain", "enrolment", "files", "commands", "training", "daemon", "scenes", "recognition")
+# Enrolment comes first, because it reads its peak memory from this process.
+USUAL = ("enrolment", "chain", "files", "commands", "training", "daemon", "scenes", "recognition")
 LONG = ("endurance", "fuzz", "ablation")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

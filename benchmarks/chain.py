@@ -59,12 +59,14 @@ def threading(
 ) -> Row:
     """Turn about, because the host's speed wanders. Two busy cores would be perfect sharing."""
     rounds = []
-    for _ in range(21):
+    for _ in range(61):
         alone, used = seconds(one.process, chips, gallery), time.process_time()
         shared = seconds(two.process, chips, gallery)
         rounds.append([len(chips) / alone, alone / shared, (time.process_time() - used) / shared])
     names = ("chips_a_second", "two_threads_speedup", "busy_cores")
-    return dict(zip(names, np.median(rounds, axis=0).tolist(), strict=True))
+    quartiles = np.percentile(rounds, [25, 75], axis=0)[:, 1].round(2).tolist()
+    medians = dict(zip(names, np.median(rounds, axis=0).tolist(), strict=True))
+    return medians | {"speedup_quartiles": quartiles}
 
 
 def measure(data: Path | None) -> Iterator[Row]:

@@ -1,7 +1,7 @@
 """The whole chain on ready-made chips: refocus, then name."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from threading import Lock
 from typing import TypeVar
@@ -26,7 +26,7 @@ from echosight_runtime.recognition.locating import object_centre
 from echosight_runtime.recognition.recogniser import Extractor, Recogniser, Sighting
 from echosight_runtime.results import Focused, Prediction, Result
 
-CHIPS_A_TASK = 8
+CHIPS_A_TASK = 32
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -107,10 +107,7 @@ class Chain:
     ) -> list[Answer]:
         if self.backend.extractor.closed:
             raise BackendError("the pipeline has been closed")
-        # Several chips to a task keep each stage in the cache, but every thread must get some.
-        shared = min(CHIPS_A_TASK, -(-len(items) // self.threads))
-        size = max(self.backend.extractor.most_batch, shared)
-        batches = [items[start : start + size] for start in range(0, len(items), size)]
+        batches = list(_tasks(items, self.threads, self.backend.extractor.most_batch))
         spread = self._pool.map if self.threads > 1 and len(batches) > 1 else map
         return [answer for answers in spread(work, batches) for answer in answers]
 
@@ -131,18 +128,24 @@ class Chain:
         self, chips: Sequence[Chip], pixels: Sequence[Pixels | str], recogniser: Recogniser
     ) -> list[Prediction]:
         sightings = [_sighted(*pair, recogniser) for pair in zip(chips, pixels, strict=True)]
-        windows = [each.window[None] for each in sightings if isinstance(each, Sighting)]
-        features = iter(self.backend.extractor(np.array(windows)) if windows else ())
+        seen = [each for each in sightings if isinstance(each, Sighting)]
+        named = iter(recogniser.name(seen, self.backend.extractor) if seen else ())
         return [
-            recogniser.failure(each)
-            if isinstance(each, str)
-            else recogniser.name(next(features), each)
-            for each in sightings
+            recogniser.failure(each) if isinstance(each, str) else next(named) for each in sightings
         ]
 
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _tasks(items: Sequence[Item], threads: int, fewest: int) -> Iterator[Sequence[Item]]:
+    """Long tasks hand over the GIL least. They shrink at the end, so that no thread idles."""
+    start = 0
+    while left := max(0, len(items) - start):
+        size = max(fewest, min(CHIPS_A_TASK, -(-left // (2 * threads - 1))))
+        yield items[start : start + size]
+        start += size
 
 
 def _as_for(chip: Chip, recogniser: Recogniser | None) -> Chip:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from echosight_runtime.arrays import FloatArray
-from echosight_runtime.compiled import borrowing, brief
+from echosight_runtime.compiled import borrowing, kernel
 from echosight_runtime.focus.evidence import Versions
 from echosight_runtime.focus.vector import LANES, load, store, zeros
 
@@ -52,7 +52,7 @@ class Judge:
         return tuple(map(np.ascontiguousarray, padded))
 
 
-@brief
+@kernel
 def _weigh(
     features: FloatArray,
     evidence: FloatArray,

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from echosight_runtime.arrays import BoolArray, FloatArray, IntArray
-from echosight_runtime.recognition.confidence import Witness, probabilities
+from echosight_runtime.recognition.confidence import Witness
 from echosight_runtime.recognition.head import Head, Views, squared_distances
 from echosight_runtime.recognition.neighbours import nearest_neighbours
 
@@ -58,7 +58,8 @@ def label_archive(
     guesses, ordered = votes.argmax(axis=1), np.sort(np.c_[votes, np.zeros(count)], axis=1)
     margins = ordered[:, -1] - ordered[:, -2]
 
-    known = np.r_[_known(Witness(views, ground), archive, calibration), np.ones(linked)]
+    known = Witness(views, ground)(archive).probabilities(calibration)[:, 0]
+    known = np.r_[known, np.ones(linked)]
     nearby = _spread(links, np.c_[known, scores], NEAR_LEAK)[:count]
     familiar = nearby[:, 0] + REACH * np.minimum(reach.max(axis=1), 1) > LEAST_FAMILIAR
     lead = nearby[:, 1:].max(axis=1) - nearby[np.arange(count), 1 + guesses]
@@ -121,13 +122,6 @@ def _scores(head: Head, points: FloatArray) -> FloatArray:
     distances = (squared_distances(part, head.views.features) for part in _chunks(points))
     scores = np.concatenate([head.scores(part) for part in distances]) / head.gains
     return scores - scores.mean(axis=1, keepdims=True)
-
-
-def _known(witness: Witness, archive: FloatArray, calibration: FloatArray) -> FloatArray:
-    distances = (
-        row for part in _chunks(archive) for row in squared_distances(part, witness.references)
-    )
-    return np.array([probabilities(witness.clues(row)[1], calibration)[0] for row in distances])
 
 
 def _surest(margins: FloatArray, members: BoolArray, most: int) -> IntArray:

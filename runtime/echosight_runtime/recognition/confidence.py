@@ -1,21 +1,39 @@
 """How far to trust the head: clues that mean the same in any gallery, and their calibration."""
 
-import math
+from typing import NamedTuple
 
 import numpy as np
 
 from echosight_runtime.arrays import FloatArray, IntArray
-from echosight_runtime.compiled import brief
+from echosight_runtime.compiled import borrowing, kernel
 from echosight_runtime.recognition.head import Head, Views, squared_distances
 
 CLUES = 14
 
 
+class Testimony(NamedTuple):
+    """A row for each chip."""
+
+    classes: IntArray
+    views: IntArray
+    """The most similar of its class."""
+    clues: FloatArray
+
+    def probabilities(self, calibration: FloatArray) -> FloatArray:
+        """That it is of an enrolled class, and that its nearest class is then the right one."""
+        odds = (self.clues[:, :, None] * calibration.reshape(CLUES, 2)).sum(axis=1)
+        return 0.5 + 0.5 * np.tanh(odds / 2)
+
+
 class Witness:
     """A head, and what it takes to doubt it."""
 
-    def __init__(self, views: Views, ground: FloatArray) -> None:
-        """ground: the features of windows with no object in them."""
+    def __init__(self, views: Views, ground: FloatArray, given: int | None = None) -> None:
+        """ground: the features of windows with no object in them.
+
+        given: how many of the views may be named as the most similar; by default, all.
+        """
+        self._given = given or len(views.classes)
         between = squared_distances(views.features, views.features)
         self.head = Head(views, between)
         apart = np.where(views.owners[:, None] != views.owners, between, np.inf)
@@ -26,19 +44,12 @@ class Witness:
         # An enrolled class may itself be bare ground, such as water.
         to_ground = squared_distances(ground, views.features)
         distinct = to_ground.min(1) > 0.6 * reach[views.classes[to_ground.argmin(1)]]
-        self.references = np.concatenate([views.features, ground[distinct]])
+        self._references = np.concatenate([views.features, ground[distinct]], dtype=np.float32)
 
-    def clues(self, distances: FloatArray) -> tuple[int, FloatArray]:
-        """From one chip's squared distances to `references`: its class, and the clues."""
-        head = self.head
-        scores = head.scores(distances[: len(head.weights)])
-        return _clues(distances, head.views.classes, scores, head.scale, self._by_class)
-
-
-def probabilities(clues: FloatArray, calibration: FloatArray) -> tuple[float, float]:
-    """That the chip is of an enrolled class, and that its nearest class is then the right one."""
-    known, right = (clues @ calibration.reshape(CLUES, 2)).tolist()
-    return 0.5 + 0.5 * math.tanh(known / 2), 0.5 + 0.5 * math.tanh(right / 2)
+    def __call__(self, features: FloatArray) -> Testimony:
+        head, features = self.head, np.ascontiguousarray(features, np.float32)
+        fitted = (head.weights, head.decay, head.scale, head.views.classes, self._by_class)
+        return Testimony(*_testify(features, self._references, self._given, *fitted))
 
 
 def _typical(distances: FloatArray, views: Views, default: float) -> FloatArray:
@@ -51,14 +62,48 @@ def _typical(distances: FloatArray, views: Views, default: float) -> FloatArray:
     return np.exp((sums + 8 * overall) / (sizes + 8))
 
 
-@brief
-def _clues(
+@kernel
+def _testify(
+    features: FloatArray,
+    references: FloatArray,
+    given: int,
+    weights: FloatArray,
+    decay: float,
+    scale: float,
+    classes: IntArray,
+    by_class: FloatArray,
+) -> tuple[IntArray, IntArray, FloatArray]:
+    """Chip by chip, without the threads and the batch-dependent rounding of BLAS."""
+    guesses, views = np.zeros(len(features), np.intp), np.zeros(len(features), np.intp)
+    clues, distances = np.empty((len(features), CLUES)), np.empty(len(references), np.float32)
+    for chip in range(len(features)):
+        for row in range(len(references)):
+            product = np.float32(0)
+            for index in range(features.shape[1]):
+                product += features[chip, index] * references[row, index]
+            distances[row] = max(2 - 2 * float(product), 0.0)
+        scores, least = np.zeros(weights.shape[1], np.float32), 5.0
+        for row in range(len(weights)):
+            similarity = np.exp(np.float32(decay) * distances[row])
+            for index in range(len(scores)):
+                scores[index] += similarity * weights[row, index]
+        guesses[chip] = _fill_clues(distances, classes, scores, scale, by_class, clues[chip])
+        for row in range(given):
+            if classes[row] == guesses[chip] and distances[row] < least:
+                views[chip], least = row, distances[row]
+    return guesses, views, clues
+
+
+@borrowing
+def _fill_clues(
     distances: FloatArray,
     classes: IntArray,
     scores: FloatArray,
     scale: float,
     by_class: FloatArray,
-) -> tuple[int, FloatArray]:
+    clues: FloatArray,
+) -> int:
+    """Returns the class that they are about."""
     best = 0
     for index in range(len(scores)):
         best = index if scores[index] > scores[best] else best
@@ -80,7 +125,6 @@ def _clues(
         )
     own, shots = max(own, 0.05 * scale), np.log(min(size, 50))
     rivals = len(scores) > 1
-    clues = np.empty(CLUES)
     clues[0], clues[1], clues[2], clues[3] = 1, shots, size == 1, 1 / len(scores)
     clues[4], clues[5] = score, score - runner_up
     clues[6], clues[7], clues[8] = np.log(own / scale), np.log(own / reach), np.log(own / room)
@@ -88,4 +132,4 @@ def _clues(
     clues[10] = min(np.log(max(ground, 0.01) / own), 0.25)
     clues[11] = max(np.log(mean / scale + 1e-3), 0)
     clues[12], clues[13] = score * shots, score / len(scores)
-    return best, clues
+    return best

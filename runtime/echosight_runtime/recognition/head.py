@@ -6,7 +6,6 @@ import numpy as np
 from scipy import linalg
 
 from echosight_runtime.arrays import FloatArray, IntArray
-from echosight_runtime.compiled import brief
 
 SHARPNESS = 1.2
 RIDGE = 0.03
@@ -40,18 +39,6 @@ def squared_distances(first: FloatArray, second: FloatArray) -> FloatArray:
     return np.maximum(2 - 2 * (first @ second.T), 0)
 
 
-@brief
-def squared_distances_from(feature: FloatArray, others: FloatArray) -> FloatArray:
-    """The same for one chip, without the threads and batch-dependent rounding of BLAS."""
-    distances = np.empty(len(others), np.float32)
-    for row in range(len(others)):
-        product = np.float32(0)
-        for index in range(len(feature)):
-            product += feature[index] * others[row, index]
-        distances[row] = max(2 - 2 * float(product), 0.0)
-    return distances
-
-
 class Head:
     def __init__(self, views: Views, between: FloatArray | None = None) -> None:
         self.views = views
@@ -62,13 +49,14 @@ class Head:
         # Every class counts alike, and a lone example has only the usual figure to go on.
         prior = 8 * float(share.mean()) ** 2
         self.scale = float((np.vdot(between, pairs) + prior * 0.9) / (pairs.sum() + prior))
+        self.decay = -SHARPNESS / self.scale
         self.gains = (self.sizes / np.exp(np.log(self.sizes).mean())) ** -SIZE_CORRECTION
         self._targets = np.diag(self.gains)[views.classes]
         self._factor = linalg.cho_factor(self.similarity(between) + RIDGE * np.eye(len(between)))
-        self.weights = linalg.cho_solve(self._factor, self._targets).astype(np.float32)
+        self.weights = linalg.cho_solve(self._factor, self._targets).astype(np.float32, "C")
 
     def similarity(self, distances: FloatArray) -> FloatArray:
-        return np.exp(distances * np.float32(-SHARPNESS / self.scale))
+        return np.exp(distances * self.decay)
 
     def scores(self, distances: FloatArray) -> FloatArray:
         """From squared distances to each view, on the last axis, to a score a class."""

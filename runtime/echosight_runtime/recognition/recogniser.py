@@ -9,7 +9,7 @@ from echosight_runtime.arrays import FloatArray
 from echosight_runtime.chip import Chip
 from echosight_runtime.pixels import Pixels
 from echosight_runtime.recognition.clutter import plain
-from echosight_runtime.recognition.confidence import Witness, probabilities
+from echosight_runtime.recognition.confidence import Witness
 from echosight_runtime.recognition.examples import (
     GROUND_WINDOWS,
     Example,
@@ -19,7 +19,7 @@ from echosight_runtime.recognition.examples import (
     with_layout,
 )
 from echosight_runtime.recognition.gallery import Gallery
-from echosight_runtime.recognition.head import Views, squared_distances_from
+from echosight_runtime.recognition.head import Views
 from echosight_runtime.recognition.poses import plan_views, pose_count, posed
 from echosight_runtime.recognition.window import Framing, field_of_view, window_and_field
 from echosight_runtime.results import Prediction
@@ -27,11 +27,13 @@ from echosight_runtime.results import Prediction
 ROUGHNESS_TOLERANCE = 1.55
 LEAST_KNOWN = 0.35  # a doubtful name, with its low confidence, serves better than none
 
+Embed = Callable[[FloatArray], FloatArray]
+
 
 @dataclass(frozen=True)
 class Extractor:
     id: str
-    embed: Callable[[FloatArray], FloatArray]
+    embed: Embed
     """From (windows, side, side) to unit vectors."""
     side: int
     calibration: FloatArray
@@ -86,12 +88,11 @@ class Recogniser:
             gallery.features[extractor.id] = np.concatenate(parts)
         features = gallery.features[extractor.id]
         views, ground = labelled_views(gallery.examples, self.framing, features[:given])
-        self._views_of = [np.flatnonzero(views.classes == n) for n in range(len(self.names))]
         self._ids = [gallery.examples[owner].id for owner in views.owners]
         if gallery.learned:
             classes = [self.names.index(each.label) for each in gallery.learned]
             views = views.joined(features[given:], np.array(classes))
-        self._witness = Witness(views, ground)
+        self._witness = Witness(views, ground, len(self._ids))
         step = -(-len(gallery.examples) // 200)
         fields = (field_of_view(each.amplitude, self.framing) for each in gallery.examples[::step])
         seen = [roughness(plain(field)) for field in fields]
@@ -112,23 +113,29 @@ class Recogniser:
             )
         return Sighting(window, objection)
 
-    def name(self, feature: FloatArray, sighting: Sighting) -> Prediction:
-        objection = sighting.objection
-        [feature] = with_layout(feature[None], sighting.window[None], self.framing)
-        distances = squared_distances_from(feature, self._witness.references)
-        best, clues = self._witness.clues(distances)
-        known, right = probabilities(clues, self.extractor.calibration)
-        own = self._views_of[best]
-        example = self._ids[own[distances[own].argmin()]]
-        nearest = self.names[best]
-        if objection:
-            return Prediction(None, nearest, 0.0, example, objection)
-        if known < LEAST_KNOWN:
-            return Prediction(None, nearest, known * right, example, "unlike every enrolled class")
-        return Prediction(nearest, nearest, known * right, example)
+    def name(self, sightings: Sequence[Sighting], embed: Embed) -> list[Prediction]:
+        """Of several chips at once: threads pay for every hand-over of the GIL."""
+        windows = np.array([each.window for each in sightings])
+        testimony = self._witness(with_layout(embed(windows[:, None]), windows, self.framing))
+        chances = testimony.probabilities(self.extractor.calibration).tolist()
+        rows = zip(sightings, testimony.classes, testimony.views, chances, strict=True)
+        return [
+            _prediction(self.names[best], self._ids[view], known, right, sighting.objection)
+            for sighting, best, view, (known, right) in rows
+        ]
 
     def failure(self, error: str) -> Prediction:
         return Prediction(None, self.names[0], 0.0, reason=error, error=error)
+
+
+def _prediction(
+    nearest: str, example: str, known: float, right: float, objection: str | None
+) -> Prediction:
+    if objection:
+        return Prediction(None, nearest, 0.0, example, objection)
+    if known < LEAST_KNOWN:
+        return Prediction(None, nearest, known * right, example, "unlike every enrolled class")
+    return Prediction(nearest, nearest, known * right, example)
 
 
 def _is_flat(field: FloatArray) -> bool:

@@ -1,6 +1,6 @@
 """Fitting confidence on simulated surveys of objects that training never saw."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -10,8 +10,9 @@ from echosight_runtime.arrays import BoolArray, FloatArray, Rng
 from echosight_runtime.recognition.confidence import CLUES, Witness
 from echosight_runtime.recognition.examples import ground_windows, with_layout
 from echosight_runtime.recognition.framing import choose_framing
-from echosight_runtime.recognition.head import Views, squared_distances
+from echosight_runtime.recognition.head import Views
 from echosight_runtime.recognition.poses import pose_count, posed
+from echosight_runtime.recognition.recogniser import Embed
 from echosight_train.ftl.simulated import SURVEY_CLASSES as CLASSES
 from echosight_train.ftl.simulated import SURVEY_VIEWS as VIEWS
 from echosight_train.ftl.simulated import simulated_survey
@@ -19,8 +20,6 @@ from echosight_train.ftl.simulated import simulated_survey
 MOST_SHOTS = 16
 EPISODES_A_SURVEY = 40
 SHARES = {"known": 0.55, "stranger": 0.33, "ground": 0.12}  # what a vehicle is assumed to meet
-
-Embed = Callable[[FloatArray], FloatArray]
 
 
 def fit_calibration(embed: Embed, side: int, windows: int, seed: int) -> list[float]:
@@ -79,6 +78,5 @@ def _episodes(
         )
         asked = described[0, order[truths], rng.choice(views[shots:], 60)]
         asked[kinds == "ground"] = rng.choice(bare, np.sum(kinds == "ground"))
-        answers = [witness.clues(row) for row in squared_distances(asked, witness.references)]
-        guesses, clues = zip(*answers, strict=True)
-        yield np.array(clues), kinds == "known", np.array(guesses) == truths
+        guesses, _, clues = witness(asked)
+        yield clues, kinds == "known", guesses == truths
