@@ -9,7 +9,7 @@ from echosight_firmware_bridge.mavlink.settings import Mavlink
 from echosight_firmware_bridge.zeromq_link import ZeroMqLink
 from echosight_runtime.backends.choice import EngineBuilder, open_backend
 from echosight_runtime.bundle import Bundle
-from echosight_runtime.chain import Chain
+from echosight_runtime.chain import Chain, usable_cores
 from echosight_runtime.daemon.folder import STORE_FILE
 from echosight_runtime.daemon.service import Link, Service
 from echosight_runtime.daemon.settings import DaemonSettings
@@ -36,10 +36,11 @@ class Profile(DaemonSettings, frozen=True):
 
 def serve(profile: Profile, engines: EngineBuilder | None) -> bool:
     """Run until SIGTERM or SIGINT. Returns False if the daemon had to stop by itself."""
+    threads = profile.threads or max(1, usable_cores() - 1)
 
     def open_chain(folder: Path | None) -> Chain:
         bundle = Bundle.load(folder)
-        return Chain(bundle, open_backend(bundle, profile.backend, engines), profile.threads)
+        return Chain(bundle, open_backend(bundle, profile.backend, engines), threads)
 
     endpoint, quota_bytes = profile.endpoint, int(profile.quota_mb * 2**20)
     with closing(

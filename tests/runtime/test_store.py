@@ -1,5 +1,3 @@
-import resource
-import shutil
 import sqlite3
 from contextlib import closing
 
@@ -57,42 +55,6 @@ def test_waiting_chips_are_never_evicted(tmp_path):
         stored = [ack.id for ack in store.accept([chip(n) for n in range(12)]) if ack.is_safe]
         assert 0 < len(stored) < 12
         assert [job.submission.id for job in store.claim()] == stored
-
-
-def test_damaged_pixels_give_an_error_and_spare_their_neighbours(store, tmp_path):
-    store.accept([chip(1), chip(2)])
-    with next((tmp_path / "log.pixels").iterdir()).open("r+b") as segment:
-        segment.write(b"rot")
-    assert [job.submission.id for job in store.claim()] == ["2"]
-    assert [(record.id, "damaged" in record.error) for record in store.results()] == [("1", True)]
-    assert store.waiting == 1
-
-
-def test_results_outlive_the_pixels_folder_and_old_chips_never_get_new_pixels(store, tmp_path):
-    store.accept([chip(1)])
-    finish(store)
-    store.close()
-    shutil.rmtree(tmp_path / "log.pixels")
-    with closing(Store(store.path, 2**20, 5)) as again:
-        again.accept([chip(2)])
-        assert again.submission("1") is None
-        assert again.submission("2").pixels == chip(2).pixels
-        assert [record.id for record in again.results()] == ["1"]
-
-
-def test_a_group_that_only_partly_fits_is_taken_back_whole(tmp_path):
-    unlimited = resource.getrlimit(resource.RLIMIT_FSIZE)
-    with closing(Store(tmp_path / "log", 2**30, 5)) as store:
-        store.accept([chip(0)])
-        resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, unlimited[1]))
-        try:
-            acks = store.accept([chip(1, value=2), chip(2, value=3)])
-        finally:
-            resource.setrlimit(resource.RLIMIT_FSIZE, unlimited)
-        assert [ack.status for ack in acks] == ["full", "full"]
-        assert [path.stat().st_size for path in (tmp_path / "log.pixels").iterdir()] == [2**17]
-        assert store.accept([chip(2, value=3)])[0].status == "stored"
-        assert [job.submission.chip().image[0, 0] for job in store.claim()] == [1, 3]
 
 
 def test_chips_that_were_in_hand_at_a_crash_come_back_one_at_a_time(store):

@@ -1,7 +1,6 @@
-"""The daemon's SQLite file and the pixels beside it, and reading them."""
+"""The daemon's one SQLite file, and reading it."""
 
 import sqlite3
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from threading import RLock
@@ -9,7 +8,6 @@ from typing import Any
 
 import msgspec
 
-from echosight_runtime.daemon.spool import read_spooled, spool_folder
 from echosight_runtime.daemon.submission import ChipHeader, Submission
 from echosight_runtime.errors import InputError
 from echosight_runtime.records import Record
@@ -19,14 +17,14 @@ APPLICATION_ID = 0x45434853  # "ECHS"
 SCHEMA = """
 CREATE TABLE chips (
     number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, source TEXT NOT NULL, header BLOB,
-    checksum INTEGER, segment INTEGER, start INTEGER, size INTEGER, received REAL NOT NULL,
-    attempts INTEGER NOT NULL DEFAULT 0, finished INTEGER NOT NULL DEFAULT 0
+    checksum INTEGER, received REAL NOT NULL, attempts INTEGER NOT NULL DEFAULT 0,
+    finished INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX waiting ON chips (number) WHERE NOT finished;
+CREATE TABLE pixels (chip INTEGER PRIMARY KEY, content BLOB NOT NULL);
 CREATE TABLE results (sequence INTEGER PRIMARY KEY, chip INTEGER NOT NULL, record TEXT NOT NULL);
 CREATE TABLE notes (name TEXT PRIMARY KEY, value);
 """
-STORED = "source, header, checksum, segment, start, size"
 _HEADER = msgspec.json.Decoder(ChipHeader)
 _RECORD = msgspec.json.Decoder(Record)
 
@@ -35,7 +33,7 @@ class MissionLog:
     """Safe to open while the daemon runs, and to share among threads."""
 
     def __init__(self, path: Path, writable: bool = False) -> None:
-        self.path, self._pixels, self._lock = path, spool_folder(path), RLock()
+        self.path, self._lock = path, RLock()
         if not writable and not path.is_file():
             raise InputError(f"{path}: no mission log there")
         try:
@@ -43,7 +41,7 @@ class MissionLog:
             self._db = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
             if writable and not self._one("SELECT count(*) FROM sqlite_master"):
                 self._db.executescript(
-                    f"PRAGMA journal_mode = WAL; BEGIN; {SCHEMA} "
+                    f"PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; BEGIN; {SCHEMA} "
                     f"PRAGMA application_id = {APPLICATION_ID}; "
                     f"PRAGMA user_version = {VERSION}; COMMIT;"
                 )
@@ -73,18 +71,14 @@ class MissionLog:
 
     def submission(self, identity: str) -> Submission | None:
         """A stored chip, unless its pixels have been evicted."""
-        rows = self._all(f"SELECT {STORED} FROM chips WHERE id = ? AND size", identity)
-        return self._restored(*rows[0]) if rows else None
+        query = (
+            "SELECT header, content, source FROM chips JOIN pixels ON chip = number WHERE id = ?"
+        )
+        rows = self._all(query, identity)
+        return Submission(_HEADER.decode(rows[0][0]), *rows[0][1:]) if rows else None
 
     def note(self, name: str) -> Any:
         return self._one("SELECT value FROM notes WHERE name = ?", name)
-
-    def _restored(
-        self, source: str, header: bytes, checksum: int, segment: int, start: int, size: int
-    ) -> Submission | None:
-        pixels = read_spooled(self._pixels, segment, start, size)
-        whole = len(pixels) == size and zlib.crc32(pixels) == checksum
-        return Submission(_HEADER.decode(header), pixels, source) if whole else None
 
     def _all(self, query: str, *values: Any) -> list[Any]:
         with self._lock:

@@ -29,6 +29,7 @@ class DaemonSettings(Settings, frozen=True):
     bundle: str = ""
     backend: BackendName = "auto"
     threads: Annotated[int, Meta(ge=1)] | None = None
+    """By default every core but one, which receives and stores."""
     quota_mb: Annotated[float, Meta(ge=1)] = 4096
     most_waiting: Annotated[int, Meta(ge=1)] = 2000
     sensor: Sensor = Sensor()  # frozen
