@@ -14,7 +14,7 @@ from benchmarks.meters import Row, seconds
 from echosight_firmware_bridge.hil.daemon_process import DaemonProcess
 from echosight_simulation.survey import CLASSES, Fleet
 
-CHIPS = 1500
+CHIPS = 3000  # more than fill the quota, so that eviction is timed too
 ROUNDS = 7  # the host's speed wanders, so the two sides take turns and medians are reported
 
 
@@ -88,13 +88,15 @@ def measure(data: Path | None) -> Iterator[Row]:
                     for start in starts[:ROUNDS]
                 ]
             )
+            shares = local_s / served_s
             rate = CHIPS / float(np.median(served_s))
             trips = [round_trips_ms(rig, start, rate / 2) for start in starts[ROUNDS:]]
             yield {
                 "threads": threads,
                 "ready_s": rig.ready_s,
                 "chips_a_second": rate,
-                "share_of_in_process": float(np.median(local_s / served_s)),
+                "share_of_in_process": float(np.median(shares)),
+                "share_by_round": shares.round(2).tolist(),
                 "p50_ms_at_half_load": float(np.median(trips)),
                 "p99_ms_at_half_load": float(np.percentile(trips, 99)),
                 "p99_ms_by_round": np.percentile(trips, 99, axis=1).round(1).tolist(),

@@ -29,7 +29,7 @@ def strips(pipeline: echosight.Pipeline, rng: Rng) -> Iterator[Row]:
         }
 
 
-def detection(pipeline: echosight.Pipeline, data: Path, rng: Rng) -> Iterator[Row]:
+def detection(pipeline: echosight.Pipeline, data: Path, rng: Rng) -> Row:
     """MSTAR vehicles in their own clutter, with the bare ground of other chips between them."""
     query = read_pool(data / "labelled/mstar/query", Sensor(**UP))
     chips = [chip / np.median(chip) for chip in draw(query, 20, rng)[0]]
@@ -43,15 +43,12 @@ def detection(pipeline: echosight.Pipeline, data: Path, rng: Rng) -> Iterator[Ro
     cells = order.reshape(25, 32)[tuple((places // 128).astype(int).T)]
     hits = cells[(cells < 200) & (np.abs(places % 128 - 64).max(axis=1) < 32)]
     found = len(set(hits))
-    yield {
+    return {
         "found": found,
         "of": 200,
         "doubled": len(hits) - found,
         "false": len(cells) - len(hits),
         "megapixels": scene.size / 1e6,
-    }
-    yield {
-        "seabed_alarms": len(pipeline.detect(data / "formats/sassed-slc13.png", scale="decibels"))
     }
 
 
@@ -60,4 +57,6 @@ def measure(data: Path | None) -> Iterator[Row]:
     with echosight.Pipeline() as pipeline:
         yield from strips(pipeline, rng)
         if data:
-            yield from detection(pipeline, data, rng)
+            yield from (detection(pipeline, data, rng) for _ in range(4))
+            seabed = pipeline.detect(data / "formats/sassed-slc13.png", scale="decibels")
+            yield {"seabed_alarms": len(seabed)}
