@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from echosight_runtime.arrays import FloatArray, IntArray
-from echosight_runtime.compiled import borrowing, kernel
+from echosight_runtime.compiled import borrowing, brief, kernel
 from echosight_runtime.recognition.head import Head, Views, squared_distances
 
 CLUES = 14
@@ -21,8 +21,7 @@ class Testimony(NamedTuple):
 
     def probabilities(self, calibration: FloatArray) -> FloatArray:
         """That it is of an enrolled class, and that its nearest class is then the right one."""
-        odds = (self.clues[:, :, None] * calibration.reshape(CLUES, 2)).sum(axis=1)
-        return 0.5 + 0.5 * np.tanh(odds / 2)
+        return _logistic(self.clues, calibration.reshape(CLUES, 2))
 
 
 class Witness:
@@ -60,6 +59,18 @@ def _typical(distances: FloatArray, views: Views, default: float) -> FloatArray:
     classes, count = views.classes[known], views.classes.max() + 1
     sums, sizes = np.bincount(classes, logs, count), np.bincount(classes, minlength=count)
     return np.exp((sums + 8 * overall) / (sizes + 8))
+
+
+@brief
+def _logistic(clues: FloatArray, calibration: FloatArray) -> FloatArray:
+    chances = np.empty((len(clues), 2))
+    for chip in range(len(clues)):
+        for question in range(2):
+            odds = 0.0
+            for clue in range(CLUES):
+                odds += clues[chip, clue] * calibration[clue, question]
+            chances[chip, question] = 0.5 + 0.5 * np.tanh(odds / 2)
+    return chances
 
 
 @kernel

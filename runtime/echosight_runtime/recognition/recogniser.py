@@ -118,7 +118,8 @@ class Recogniser:
         windows = np.array([each.window for each in sightings])
         testimony = self._witness(with_layout(embed(windows[:, None]), windows, self.framing))
         chances = testimony.probabilities(self.extractor.calibration).tolist()
-        rows = zip(sightings, testimony.classes, testimony.views, chances, strict=True)
+        classes, views = testimony.classes.tolist(), testimony.views.tolist()
+        rows = zip(sightings, classes, views, chances, strict=True)
         return [
             _prediction(self.names[best], self._ids[view], known, right, sighting.objection)
             for sighting, best, view, (known, right) in rows
