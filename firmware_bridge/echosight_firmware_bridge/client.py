@@ -80,15 +80,14 @@ class Client:
                     yield Ack("refused", chip.id, str(error))
                     continue
                 waiting[number], progress = _Pending(message), time.monotonic()
-                self._transmit(waiting[number])
+                self._transmit(waiting.values())
                 if self.socket.poll(0):  # a slow source must not hold back the answers
                     break
             if not waiting:
                 return
             if time.monotonic() - progress > self.timeout_s:
                 raise NoAnswerError(f"{self.endpoint.address}: {obstacle} for {self.timeout_s:g} s")
-            for pending in waiting.values():
-                self._transmit(pending)
+            self._transmit(waiting.values())
             for ack in self.replies(0.02):
                 if not isinstance(ack, Ack) or ack.request not in waiting:
                     continue
@@ -177,9 +176,14 @@ class Client:
         link.connect(address)
         return link
 
-    def _transmit(self, pending: _Pending) -> None:
-        if pending.due <= time.monotonic() and self.post(pending.message):
-            pending.due = time.monotonic() + RESEND_S + len(pending.message) / 1e6
+    def _transmit(self, queue: Iterable[_Pending]) -> None:
+        """Send what is due. None overtakes one that found no connection or no room."""
+        now = time.monotonic()
+        for pending in queue:
+            if pending.due <= now:
+                if not self.post(pending.message):
+                    return
+                pending.due = now + RESEND_S + len(pending.message) / 1e6
 
     def _change(self, request: wire.Request) -> Health:
         self.status()  # fails soon if nobody is there
@@ -194,7 +198,7 @@ class Client:
         deadline = time.monotonic() + timeout_s
         while time.monotonic() < deadline:
             if not (patience_s and pending.due):
-                self._transmit(pending)
+                self._transmit([pending])
             for reply in self.replies(0.02):
                 if reply.request == number:
                     if isinstance(reply, kind):

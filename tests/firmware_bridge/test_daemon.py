@@ -58,6 +58,14 @@ def test_results_match_the_local_pipeline_and_a_latecomer_catches_up(
     )
 
 
+def test_chips_keep_their_order_though_the_connection_is_still_being_made(start, chips):
+    daemon, _ = start()
+    for first in range(0, 200, 10):
+        with Client(daemon.endpoint.address) as fresh:
+            sent = chips(10, first)
+            assert [ack.id for ack in fresh.send(sent)] == [chip.id for chip in sent]
+
+
 def test_the_documented_client_example_runs(start, chips, monkeypatch):
     daemon, _ = start()
     printed, subscribe = [], Client.subscribe
