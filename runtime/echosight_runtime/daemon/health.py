@@ -34,7 +34,7 @@ class Tally:
         self.latencies_s: deque[float] = deque(maxlen=2000)
 
     def percentiles_ms(self) -> dict[str, float]:
-        recent = self.latencies_s.copy()
+        recent = np.sort(self.latencies_s.copy()).tolist()
         return {
-            f"p{p}": round(1e3 * float(np.percentile(recent, p)), 2) for p in (50, 95, 99) if recent
+            f"p{p}": round(1e3 * recent[len(recent) * p // 100], 2) for p in (50, 95, 99) if recent
         }
