@@ -122,7 +122,7 @@ class Chain:
         try:
             return focus_chip(chip, self.loop)
         except InputError as error:
-            return unchanged(chip, str(error)), str(error)
+            return unchanged(chip, error=str(error)), str(error)
 
     def _name(
         self, chips: Sequence[Chip], pixels: Sequence[Pixels | str], recogniser: Recogniser

@@ -1,10 +1,11 @@
 """Focusing and comparing chips as users give them: any orientation, gain, border or gap."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from echosight_runtime.arrays import Array, ComplexArray, FloatArray
+from echosight_runtime.arrays import Array, ComplexArray
 from echosight_runtime.chip import Chip
 from echosight_runtime.errors import InputError
 from echosight_runtime.focus.aperture import measure_aperture
@@ -35,13 +36,9 @@ def focus_chip(chip: Chip, loop: Loop) -> tuple[Focused, Pixels]:
     return focused if focused.rounds else replace(focused, azimuth_axis=None), pixels
 
 
-def unchanged(chip: Chip, error: str | None = None) -> Focused:
-    return Focused(chip.image.copy(), _no_phase(chip), error=error)
-
-
-def _no_phase(chip: Chip) -> FloatArray:
+def unchanged(chip: Chip, **facts: Any) -> Focused:
     bins = chip.image.shape[0 if chip.range_direction in ("left", "right") else 1]
-    return np.zeros((1, 1, bins), np.float32)
+    return Focused(chip.image.copy(), np.zeros((1, 1, bins), np.float32), **facts)
 
 
 def _focus_along(chip: Chip, direction: Direction, loop: Loop) -> tuple[float, Focused, Pixels]:
@@ -53,14 +50,7 @@ def _focus_along(chip: Chip, direction: Direction, loop: Loop) -> tuple[float, F
     reason = _obstacle(chip, inside)
     better = None if reason else refocus_image(inside, loop)
     if better is None:
-        same = Focused(
-            chip.image.copy(),
-            _no_phase(chip),
-            azimuth_axis=axis,
-            reason=reason,
-            missing_pixels=gaps,
-        )
-        return 0.0, same, pixels
+        return 0.0, unchanged(chip, azimuth_axis=axis, reason=reason, missing_pixels=gaps), pixels
     if inside.shape == pixels.values.shape:
         pixels = Pixels(better.image, direction, pixels.gain, pixels.missing)
     else:

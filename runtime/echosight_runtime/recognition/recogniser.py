@@ -20,7 +20,7 @@ from echosight_runtime.recognition.examples import (
 )
 from echosight_runtime.recognition.gallery import Gallery
 from echosight_runtime.recognition.head import Views
-from echosight_runtime.recognition.poses import plan_views, pose_count, posed
+from echosight_runtime.recognition.poses import plan_views, posed
 from echosight_runtime.recognition.window import Framing, field_of_view, window_and_field
 from echosight_runtime.results import Prediction
 
@@ -57,7 +57,7 @@ def embed_examples(
     """The features of each view, and then those of bare ground."""
     windows = np.array([example.window(framing, extractor.side) for example in examples])
     poses, owners = plan_views([example.label for example in examples], framing)
-    parts = [posed(windows[owners[poses == pose]], pose) for pose in range(pose_count(framing))]
+    parts = [posed(windows[owners[poses == pose]], pose) for pose in range(poses.max() + 1)]
     parts.append(ground_windows(examples, framing, extractor.side))
     return extractor.describe(np.concatenate(parts), framing)
 

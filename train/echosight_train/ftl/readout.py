@@ -62,7 +62,9 @@ class Embedder(nn.Module):
 
     @torch.no_grad()
     def fit_readout(self, windows: Tensor) -> None:
+        if not self.readout:
+            return
         parts = zip(*(self.extractor(batch) for batch in windows.split(64)), strict=True)
-        for projection, samples in zip(self.readout, parts, strict=False):
+        for projection, samples in zip(self.readout, parts, strict=True):
             assert isinstance(projection, Projection)
             projection.fit(torch.cat(samples))
