@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 import echosight_configs
 from benchmarks.meters import Row
-from echosight_runtime.chip import Sensor
+from echosight_runtime.data.chip import Sensor
 from echosight_runtime.settings import load_settings
 from echosight_train.ftl.evaluation import Benchmark
 from echosight_train.ftl.recipe import FtlRecipe

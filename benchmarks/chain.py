@@ -18,7 +18,7 @@ from echosight_train.ftl.network import Extractor
 from echosight_train.ftl.recipe import Network
 
 UP = {"range_direction": "up"}
-MOST_ITERATIONS = 20
+MAX_ITERATIONS = 20
 
 
 def mosaics(data: Path | None, side: int, count: int, rng: Rng) -> list[ComplexArray]:
@@ -41,7 +41,7 @@ def papers_chain() -> Callable[[ComplexArray], None]:
 
     @torch.no_grad()
     def run(image: ComplexArray) -> None:
-        for _ in range(MOST_ITERATIONS):
+        for _ in range(MAX_ITERATIONS):
             judge.embed(torch.from_numpy(np.abs(image))[None, None])  # each version only once
             transposed, _, [step] = pga(image.T, iterations=1)
             image = transposed.T

@@ -16,7 +16,7 @@ from echosight_firmware_bridge.contact import Contact, checksum
 from echosight_firmware_bridge.mavlink.link import MavlinkLink
 from echosight_firmware_bridge.mavlink.settings import Mavlink
 from echosight_runtime.daemon.submission import Ack, Submission
-from echosight_runtime.records import Record
+from echosight_runtime.data.records import Record
 
 SECONDS = 600
 TOKENS = (

@@ -9,7 +9,7 @@ from scipy import ndimage
 import echosight
 from benchmarks.meters import Row
 from echosight_runtime.arrays import FloatArray, Rng
-from echosight_runtime.chip import Sensor
+from echosight_runtime.data.chip import Sensor
 from echosight_train.dafi.roc import area_under_curve
 from echosight_train.ftl.evaluation import SHOTS
 from echosight_train.ftl.own_chips import Pool, read_pool

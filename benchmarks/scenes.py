@@ -9,7 +9,7 @@ import echosight
 from benchmarks.meters import Row
 from benchmarks.recognition import UP, draw
 from echosight_runtime.arrays import Rng
-from echosight_runtime.chip import Sensor
+from echosight_runtime.data.chip import Sensor
 from echosight_runtime.focus.refocus import refocus_image
 from echosight_simulation.stripmap import strehl_ratio, wandering_strip
 from echosight_train.ftl.own_chips import read_pool

@@ -6,21 +6,21 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from echosight.pipeline import Pipeline, read
     from echosight_firmware_bridge.client import Client
-    from echosight_runtime.chip import Chip, Detection
+    from echosight_runtime.data.chip import Chip, Detection
+    from echosight_runtime.data.geometry import Navigation, Position, SideLooking
+    from echosight_runtime.data.results import Focused, Prediction, Result
     from echosight_runtime.errors import BackendError, BundleError, EchoSightError, InputError
-    from echosight_runtime.geometry import Navigation, Position, SideLooking
     from echosight_runtime.recognition.gallery import Gallery
-    from echosight_runtime.results import Focused, Prediction, Result
 
 # Each is imported on first use, so that a command which needs no networks starts at once.
 _HOMES = {
     "echosight.pipeline": ("Pipeline", "read"),
     "echosight_firmware_bridge.client": ("Client",),
-    "echosight_runtime.chip": ("Chip", "Detection"),
+    "echosight_runtime.data.chip": ("Chip", "Detection"),
     "echosight_runtime.errors": ("BackendError", "BundleError", "EchoSightError", "InputError"),
-    "echosight_runtime.geometry": ("Navigation", "Position", "SideLooking"),
+    "echosight_runtime.data.geometry": ("Navigation", "Position", "SideLooking"),
     "echosight_runtime.recognition.gallery": ("Gallery",),
-    "echosight_runtime.results": ("Focused", "Prediction", "Result"),
+    "echosight_runtime.data.results": ("Focused", "Prediction", "Result"),
 }
 __all__ = [
     "BackendError",

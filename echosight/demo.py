@@ -10,14 +10,14 @@ import numpy as np
 from echosight.batch.inputs import Reading
 from echosight.batch.run import REPORT_FILE, Run
 from echosight.pipeline import Pipeline
+from echosight.warm_up import compiling_in_background
 from echosight_runtime.arrays import ComplexArray
-from echosight_runtime.chip import Metadata
+from echosight_runtime.data.chip import Metadata
+from echosight_runtime.data.geometry import Navigation, SideLooking
+from echosight_runtime.data.records import Record
 from echosight_runtime.detection.scene import Detector
 from echosight_runtime.errors import InputError
-from echosight_runtime.geometry import Navigation, SideLooking
-from echosight_runtime.readers.files import read_chips, sidecar_path
-from echosight_runtime.records import Record
-from echosight_runtime.warm_up import compiling_in_background
+from echosight_runtime.files.readers.files import read_chips, sidecar_path
 from echosight_simulation.survey import CLASSES, SENSOR, STRANGER, Fleet, Planted
 
 SHOTS = 8

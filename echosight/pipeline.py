@@ -6,19 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from echosight_export.engines import cached_engine
+from echosight.opening import open_chain
 from echosight_runtime.arrays import Array, FloatArray
-from echosight_runtime.backends.choice import BackendName, open_backend
-from echosight_runtime.bundle import Bundle
-from echosight_runtime.chain import Chain
-from echosight_runtime.chip import Chip, Scale, Spacing
+from echosight_runtime.data.chip import Chip, Scale, Spacing
+from echosight_runtime.data.geometry import Direction
+from echosight_runtime.data.results import Focused, Prediction, Result
 from echosight_runtime.errors import InputError
-from echosight_runtime.geometry import Direction
-from echosight_runtime.readers.files import read_chips
-from echosight_runtime.readers.stored import Choice, Pairs
-from echosight_runtime.recognition.enrolment import MOST_ARCHIVED
+from echosight_runtime.files.readers.files import read_chips
+from echosight_runtime.files.readers.stored import Choice, Pairs
+from echosight_runtime.models.backends.choice import BackendName
+from echosight_runtime.recognition.enrolment import MAX_ARCHIVED
 from echosight_runtime.recognition.gallery import Gallery
-from echosight_runtime.results import Focused, Prediction, Result
 
 Chips = Iterable[Array | Chip]
 
@@ -47,10 +45,7 @@ class Pipeline:
         estimators: Sequence[str] | None = None,
     ) -> None:
         """By default: the shipped models, TensorRT if a GPU is ready, and every core."""
-        models = Bundle.load(bundle)
-        self.chain = Chain(
-            models, open_backend(models, backend, cached_engine), threads, estimators
-        )
+        self.chain = open_chain(bundle, backend, threads, estimators)
 
     @property
     def backend(self) -> str:
@@ -115,8 +110,8 @@ class Pipeline:
         Labels become strings. With `gallery`, returns a new one that also has its examples,
         less the classes and example ids in `remove`.
         """
-        if isinstance(unlabelled, Sized) and len(unlabelled) > MOST_ARCHIVED:
-            raise InputError(f"an archive may hold at most {MOST_ARCHIVED:,} chips")
+        if isinstance(unlabelled, Sized) and len(unlabelled) > MAX_ARCHIVED:
+            raise InputError(f"an archive may hold at most {MAX_ARCHIVED:,} chips")
         where = (range_direction, scale, pixel_spacing)
         archive = _chips(() if unlabelled is None else unlabelled, *where)
         remove = [remove] if isinstance(remove, str) else remove
@@ -165,7 +160,7 @@ class Pipeline:
         `object_px` the length of the objects sought.
         """
         from echosight_runtime.detection.scene import Detector
-        from echosight_runtime.readers.files import open_chips
+        from echosight_runtime.files.readers.files import open_chips
 
         settings: dict[str, Any] = {"false_alarms": false_alarms, "object_px": object_px}
         detector = Detector(
@@ -175,7 +170,7 @@ class Pipeline:
         return [
             found
             for each in _described(scenes, range_direction, scale, pixel_spacing)
-            for found in detector.detect(each)
+            for found in self.chain.detect(each, detector)
         ]
 
 

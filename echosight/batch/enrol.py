@@ -10,14 +10,14 @@ import msgspec
 from echosight.batch.inputs import Reading, failure, processed
 from echosight.report.cards import LABELS_VERSION, Origin
 from echosight_runtime.chain import Chain
-from echosight_runtime.chip import Chip
+from echosight_runtime.data.chip import Chip
+from echosight_runtime.data.records import Record, printable
 from echosight_runtime.errors import InputError
-from echosight_runtime.progress import progress
-from echosight_runtime.readers.folders import image_files, labelled_files, loose_files
-from echosight_runtime.readers.stored import Choice
-from echosight_runtime.recognition.enrolment import MOST_ARCHIVED, MOST_EXAMPLES, example_amplitude
+from echosight_runtime.files.readers.folders import image_files, labelled_files, loose_files
+from echosight_runtime.files.readers.stored import Choice
+from echosight_runtime.recognition.enrolment import MAX_ARCHIVED, MAX_EXAMPLES, example_amplitude
 from echosight_runtime.recognition.gallery import Gallery
-from echosight_runtime.records import Record, printable
+from echosight_train.progress import progress
 
 
 class Correction(msgspec.Struct):
@@ -52,16 +52,16 @@ class Gatherer:
         for chip, (_, label) in zip(outcomes, for_labels, strict=True):
             if chip:
                 examples.append((replace(chip, id=printable(chip.id or "")), printable(label)))
-            if len(examples) > MOST_EXAMPLES:
-                raise InputError(f"{source}: a gallery may hold at most {MOST_EXAMPLES:,} examples")
+            if len(examples) > MAX_EXAMPLES:
+                raise InputError(f"{source}: a gallery may hold at most {MAX_EXAMPLES:,} examples")
         return examples
 
     def archive(self, folder: Path) -> Iterator[Chip]:
         files = image_files([folder])
         if not folder.exists() or not files:
             raise InputError(f"{folder}: no unlabelled chips there")
-        if len(files) > MOST_ARCHIVED:
-            raise InputError(f"{folder}: an archive may hold at most {MOST_ARCHIVED:,} chips")
+        if len(files) > MAX_ARCHIVED:
+            raise InputError(f"{folder}: an archive may hold at most {MAX_ARCHIVED:,} chips")
         paths = progress(files, "archive", len(files))
         return filter(None, self._usable(c for path in paths for c in self.reading.chips(path)))
 
@@ -88,8 +88,8 @@ class Gatherer:
         for stray in loose_files(folder):
             self.complain(f"{stray}: is in no class's subfolder, so it is not enrolled")
         listed = [(path, label) for label, files in classes.items() for path in files]
-        if len(listed) > MOST_EXAMPLES:
-            raise InputError(f"{folder}: a gallery may hold at most {MOST_EXAMPLES:,} examples")
+        if len(listed) > MAX_EXAMPLES:
+            raise InputError(f"{folder}: a gallery may hold at most {MAX_EXAMPLES:,} examples")
         for path, label in progress(listed, "examples", len(listed)):
             yield from ((item, label) for item in self.reading.chips(path))
 

@@ -9,11 +9,11 @@ import msgspec
 from echosight.batch.inputs import Reading, failure, processed
 from echosight.batch.writers import output_suffix, write_like
 from echosight_runtime.chain import Chain
-from echosight_runtime.chip import Chip
+from echosight_runtime.data.chip import Chip
+from echosight_runtime.data.records import Record, printable, result_record
+from echosight_runtime.data.results import Result
 from echosight_runtime.errors import InputError
-from echosight_runtime.progress import progress
-from echosight_runtime.records import Record, printable, result_record
-from echosight_runtime.results import Result
+from echosight_train.progress import progress
 
 
 def focus_files(

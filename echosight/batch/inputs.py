@@ -6,13 +6,13 @@ from itertools import groupby
 from pathlib import Path
 
 from echosight_runtime.chain import Chain
-from echosight_runtime.chip import Chip, Sensor
+from echosight_runtime.data.chip import Chip, Sensor
+from echosight_runtime.data.records import Record, failure_record
+from echosight_runtime.data.results import Result
 from echosight_runtime.errors import InputError
-from echosight_runtime.readers.files import open_chips
-from echosight_runtime.readers.stored import Choice
+from echosight_runtime.files.readers.files import open_chips
+from echosight_runtime.files.readers.stored import Choice
 from echosight_runtime.recognition.gallery import Gallery
-from echosight_runtime.records import Record, failure_record
-from echosight_runtime.results import Result
 
 BATCH_PIXELS = 2**20
 BATCH_CHIPS = 64

@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 
 from echosight.report.cards import Card, Overview
+from echosight_runtime.data.records import Record
 from echosight_runtime.errors import InputError
-from echosight_runtime.readers.files import sidecar_path
-from echosight_runtime.records import Record
+from echosight_runtime.files.readers.files import sidecar_path
 
 FILE = ".journal.sqlite"
 VERSION = 1  # only a cache, so a change of version just starts the run again

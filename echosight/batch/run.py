@@ -12,15 +12,15 @@ import msgspec
 from echosight.batch.inputs import Reading, failure, processed
 from echosight.batch.journal import Journal
 from echosight.report.cards import make_card, make_overview
-from echosight_runtime.atomic import whole_file
 from echosight_runtime.chain import Chain
-from echosight_runtime.chip import Chip, Sensor
+from echosight_runtime.data.chip import Chip, Sensor
+from echosight_runtime.data.geometry import SideLooking
+from echosight_runtime.data.records import Record, printable, result_record
 from echosight_runtime.errors import InputError
-from echosight_runtime.geometry import SideLooking
-from echosight_runtime.progress import progress
+from echosight_runtime.files.atomic import whole_file
+from echosight_runtime.files.record_files import flat, write_csv, write_geojson
 from echosight_runtime.recognition.gallery import Gallery
-from echosight_runtime.record_files import flat, write_csv, write_geojson
-from echosight_runtime.records import Record, printable, result_record
+from echosight_train.progress import progress
 
 if TYPE_CHECKING:
     from echosight_runtime.detection.scene import Detector

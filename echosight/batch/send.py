@@ -9,9 +9,9 @@ import numpy as np
 
 from echosight.batch.inputs import Reading
 from echosight_firmware_bridge.client import Client
-from echosight_runtime.chip import Chip
-from echosight_runtime.progress import progress
-from echosight_runtime.records import Record, failure_record, printable
+from echosight_runtime.data.chip import Chip
+from echosight_runtime.data.records import Record, failure_record, printable
+from echosight_train.progress import progress
 
 
 def send_files(

@@ -9,12 +9,12 @@ import msgspec
 import numpy as np
 
 from echosight_runtime.arrays import Array
-from echosight_runtime.atomic import whole_file
-from echosight_runtime.chip import Chip, Metadata
-from echosight_runtime.readers import npy, npz
-from echosight_runtime.readers.files import file_format, sidecar_path
-from echosight_runtime.readers.stored import Choice, Stored, choose
-from echosight_runtime.results import Focused
+from echosight_runtime.data.chip import Chip, Metadata
+from echosight_runtime.data.results import Focused
+from echosight_runtime.files.atomic import whole_file
+from echosight_runtime.files.readers import npy, npz
+from echosight_runtime.files.readers.files import file_format, sidecar_path
+from echosight_runtime.files.readers.stored import Choice, Stored, choose
 
 # The tags that say how pixels are laid out, which the new pixels decide for themselves.
 _TIFF_LAYOUT = {254, *range(256, 260), 262, 273, *range(277, 285), 296, 317, 320, *range(322, 326)}
@@ -112,7 +112,7 @@ def _write_tiff(source: Path, draft: Path, focused: Sequence[Focused], choice: C
 def _write_sicd(source: Path, draft: Path, focused: Sequence[Focused], choice: Choice) -> None:
     from sarkit import sicd
 
-    from echosight_runtime.readers.sicd import open_sicd
+    from echosight_runtime.files.readers.sicd import open_sicd
 
     with open_sicd(source) as reader:
         metadata = reader.metadata

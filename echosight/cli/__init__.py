@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from echosight.cli import chips, daemon, export, training
+from echosight.cli import daemon, demo, enroll, export, focus, hil, log, run, training
 from echosight_runtime.errors import EchoSightError
 
 _EXTRAS = {
@@ -24,8 +24,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (chips.app, daemon.app, training.app, export.app):
-    app.add_typer(commands)
+for commands in (demo, focus, enroll, run, daemon, log, hil, training, export):
+    app.add_typer(commands.app)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,7 +1,5 @@
-"""The daemon, its clients, its stored results, and the harness that tests it."""
+"""The daemon and its clients."""
 
-from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -75,13 +73,17 @@ def send(
     sensor: o.SensorProfile = None,
     array: o.ArrayName = None,
     pairs: o.Pairs = None,
+    band: o.Band = None,
+    window: o.Window = None,
 ) -> None:
     """Send files to the daemon, and print its result for each as a JSON line."""
     from echosight.batch.send import send_files
 
     if label and detect:
         raise InputError("--label enrols chips, so it cannot go with --detect")
-    reading = reading_from(sensor_from(sensor, range_direction, scale, pixel_spacing), array, pairs)
+    reading = reading_from(
+        sensor_from(sensor, range_direction, scale, pixel_spacing), array, pairs, band, window
+    )
     files = files_from(inputs)
     with _client(address, keys, timeout) as client:
         print_records(send_files(files, reading, client, detect, label))
@@ -121,96 +123,6 @@ def make_keys(folder: Annotated[Path, typer.Argument(help="A new folder for the 
         f"In {folder}: the daemon needs server.key_secret and client.key; "
         "a client, client.key_secret and server.key."
     )
-
-
-@app.command()
-def log(
-    mission: Annotated[
-        Path | None, typer.Argument(help="A mission log or its folder. By default, this user's.")
-    ] = None,
-    csv: Annotated[Path | None, typer.Option(help="Write the objects here.")] = None,
-    geojson: Annotated[Path | None, typer.Option(help="Likewise, for a map.")] = None,
-    merge_m: Annotated[
-        float, typer.Option(min=0, help="Sightings this close are one object.")
-    ] = 5.0,
-    replay: Annotated[
-        bool, typer.Option("--replay", help="Run the stored chips again; print what changes.")
-    ] = False,
-    bundle: o.BundleFolder = None,
-    gallery: Annotated[
-        Path | None, typer.Option(help="With --replay. By default, the mission's last.")
-    ] = None,
-) -> None:
-    """List a mission's results as JSON lines, export its objects, or replay it."""
-    from contextlib import closing
-
-    import msgspec
-
-    from echosight_runtime.daemon import mission as analysis
-    from echosight_runtime.daemon.folder import STORE_FILE, default_folder
-    from echosight_runtime.daemon.mission_log import MissionLog
-    from echosight_runtime.record_files import write_csv, write_geojson
-
-    path = mission or Path(default_folder())
-    with closing(MissionLog(path / STORE_FILE if path.is_dir() else path)) as stored:
-        lines: Iterator[object] = iter(())
-        counts: Counter[str] = Counter()
-        if csv or geojson:
-            objects = analysis.merged_objects(stored.all_results(), merge_m)
-            if csv:
-                write_csv(csv, objects, analysis.OBJECT_COLUMNS)
-            if geojson:
-                write_geojson(geojson, objects)
-            counts["objects"] = len(objects)
-        elif not (replay or bundle or gallery):
-            lines = stored.all_results()
-        if replay or bundle or gallery:
-            from echosight.pipeline import Pipeline
-
-            lines = analysis.replay(
-                stored, analysis.models_of(stored, Pipeline(bundle).chain, gallery), counts
-            )
-        for line in lines:
-            print(msgspec.json.encode(line).decode())
-    if counts:
-        say(", ".join(f"{count} {name}" for name, count in counts.items()))
-
-
-@app.command()
-def hil(
-    scenario: Annotated[
-        str, typer.Argument(help="A TOML file, or a shipped name: steady, faults, recorded.")
-    ],
-    target: Annotated[
-        str | None, typer.Option(help="A daemon's address. By default, start one.")
-    ] = None,
-    keys: Keys = None,
-    data: Annotated[
-        Path, typer.Option(help="The folder that the scenario's paths start from.")
-    ] = Path(),
-    out: Annotated[Path, typer.Option(help="A folder for the JUnit XML and the report.")] = Path(
-        "hil-report"
-    ),
-    bundle: o.BundleFolder = None,
-    overrides: o.Overrides = None,
-) -> None:
-    """Play the vehicle against a daemon, with faults, and check what it does."""
-    import echosight_configs
-    from echosight_firmware_bridge.endpoints import Endpoint
-    from echosight_firmware_bridge.hil.harness import run_scenario
-    from echosight_firmware_bridge.hil.scenario import Scenario
-    from echosight_runtime.settings import load_settings
-
-    path = echosight_configs.find("scenarios", scenario)
-    plan, endpoint = (
-        load_settings(path, Scenario, overrides or ()),
-        Endpoint(target, keys) if target else None,
-    )
-    checks = run_scenario(path.stem, plan, data, bundle, endpoint, out)
-    for check in checks:
-        print(check)
-    say(f"report: {out / 'report.html'}")
-    raise typer.Exit(0 if all(check.passed for check in checks) else 1)
 
 
 def _client(address: str | None, keys: Path | None, timeout_s: float) -> "Client":

@@ -66,7 +66,7 @@ def engine(
 ) -> None:
     """Build TensorRT engines for this machine."""
     from echosight_export.engines import EngineCache, default_folder
-    from echosight_runtime.bundle import NETWORKS, Bundle
+    from echosight_runtime.models.bundle import NETWORKS, Bundle
 
     models, cache = Bundle.load(bundle), EngineCache(out or default_folder())
     for name in NETWORKS:

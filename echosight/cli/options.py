@@ -11,8 +11,8 @@ from echosight_runtime.errors import InputError
 
 if TYPE_CHECKING:
     from echosight.batch.inputs import Reading
-    from echosight_runtime.chip import Sensor
-    from echosight_runtime.records import Record
+    from echosight_runtime.data.chip import Sensor
+    from echosight_runtime.data.records import Record
 
 Inputs = Annotated[
     list[Path], typer.Argument(help="Files, or folders to search.", show_default=False)
@@ -41,6 +41,10 @@ Pairs = Annotated[
     Literal["iq", "polar"] | None,
     typer.Option(help="What pairs of values are, where that is unclear."),
 ]
+Band = Annotated[int | None, typer.Option(min=1, help="Which band of a raster, from 1.")]
+Window = Annotated[
+    str | None, typer.Option(metavar="TOP,LEFT,ROWS,COLUMNS", help="Only this part of each scene.")
+]
 BundleFolder = Annotated[
     Path | None, typer.Option("--bundle", help="Models other than the shipped ones.")
 ]
@@ -63,7 +67,7 @@ def sensor_from(
 ) -> "Sensor":
     """A profile, with any flags laid over it."""
     import echosight_configs
-    from echosight_runtime.chip import Sensor
+    from echosight_runtime.data.chip import Sensor
     from echosight_runtime.settings import load_settings
 
     try:
@@ -86,11 +90,20 @@ def sensor_from(
     return flags.over(stored)
 
 
-def reading_from(sensor: "Sensor", array: ArrayName, pairs: Pairs) -> "Reading":
+def reading_from(
+    sensor: "Sensor", array: ArrayName, pairs: Pairs, band: Band = None, window: Window = None
+) -> "Reading":
     from echosight.batch.inputs import Reading
-    from echosight_runtime.readers.stored import Choice
+    from echosight_runtime.files.readers.stored import Choice
 
-    return Reading(sensor, Choice(array, pairs))
+    try:
+        top, left, rows, columns = map(int, window.split(",")) if window else (0, 0, 0, 0)
+    except ValueError:
+        raise typer.BadParameter(
+            f"{window!r}; expected four whole numbers, such as 0,0,2048,1024", param_hint="--window"
+        ) from None
+    part = (top, left, rows, columns) if window else None
+    return Reading(sensor, Choice(array, pairs, band, part))
 
 
 def say(message: str) -> None:
@@ -112,7 +125,7 @@ def print_records(records: "Iterable[Record]") -> None:
 
 
 def files_from(inputs: list[Path], out: Path | None = None) -> list[Path]:
-    from echosight_runtime.readers.folders import image_files
+    from echosight_runtime.files.readers.folders import image_files
 
     if files := image_files(inputs, leaving_out=out):
         return files

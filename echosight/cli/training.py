@@ -206,8 +206,8 @@ def evaluate_autofocus(
 ) -> None:
     """Blur your well-focused complex chips, refocus them, and measure the gain and the harm."""
     from echosight.pipeline import Pipeline
+    from echosight_runtime.files.readers.folders import image_files
     from echosight_runtime.focus.estimators import ESTIMATORS
-    from echosight_runtime.readers.folders import image_files
     from echosight_train.focus_evaluation import blurred_cases, save_focus_scores, score_focus
 
     reading = reading_from(sensor_from(sensor, range_direction), array, pairs)

@@ -9,13 +9,13 @@ import numpy as np
 from PIL import Image
 
 from echosight_runtime.arrays import FloatArray
-from echosight_runtime.chip import Chip, Sensor
+from echosight_runtime.data.chip import Chip, Sensor
+from echosight_runtime.data.pixels import clean_pixels
+from echosight_runtime.data.records import printable
+from echosight_runtime.data.results import Result
 from echosight_runtime.errors import InputError
-from echosight_runtime.pixels import clean_pixels
 from echosight_runtime.recognition.clutter import clutter_level
 from echosight_runtime.recognition.locating import object_centre
-from echosight_runtime.records import printable
-from echosight_runtime.results import Result
 
 THUMBNAIL_PX = 88
 CURVE_POINTS = 32

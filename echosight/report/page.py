@@ -11,13 +11,13 @@ import numpy as np
 from jinja2 import Environment, FileSystemLoader
 
 from echosight.report.cards import LABELS_VERSION, Card, Overview, example_thumbnail
-from echosight_runtime.atomic import whole_file
-from echosight_runtime.readers.stored import Choice
+from echosight_runtime.data.records import Record
+from echosight_runtime.files.atomic import whole_file
+from echosight_runtime.files.readers.stored import Choice
 from echosight_runtime.recognition.gallery import Gallery
-from echosight_runtime.records import Record
 
-MOST_PICTURED = 30_000
-MOST_SCENES = 100
+MAX_PICTURED = 30_000
+MAX_SCENES = 100
 _HERE = Path(__file__).parent
 
 
@@ -33,8 +33,8 @@ def write_report(
     examples = [each for each in gallery.examples if each.id in cited] if gallery else []
     content = {
         "records": records,
-        "cards": list(islice(cards, MOST_PICTURED)),
-        "scenes": list(islice(overviews, MOST_SCENES)),
+        "cards": list(islice(cards, MAX_PICTURED)),
+        "scenes": list(islice(overviews, MAX_SCENES)),
         "examples": [(e.id, example_thumbnail(e.amplitude.astype(np.float32))) for e in examples],
         "classes": list(gallery.classes) if gallery else [],
         "labelsFile": {"version": LABELS_VERSION, "choice": choice},

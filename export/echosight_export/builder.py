@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from echosight_runtime.atomic import whole_file
-from echosight_runtime.backends.runner import INPUT
-from echosight_runtime.backends.tensorrt import MOST_BATCH, checked
 from echosight_runtime.errors import BackendError
+from echosight_runtime.files.atomic import whole_file
+from echosight_runtime.models.backends.runner import INPUT
+from echosight_runtime.models.backends.tensorrt import MAX_BATCH, checked
 
 WORKSPACE_BYTES = 2**29  # a Jetson's GPU shares its memory with everything else
 
@@ -26,7 +26,7 @@ def build_engine(
     config = checked(builder.create_builder_config(), "creating a builder configuration")
     config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, WORKSPACE_BYTES)
     profile = builder.create_optimization_profile()
-    profile.set_shape(INPUT, *((batch, 1, *window_px) for batch in (1, usual_batch, MOST_BATCH)))
+    profile.set_shape(INPUT, *((batch, 1, *window_px) for batch in (1, usual_batch, MAX_BATCH)))
     if config.add_optimization_profile(profile) < 0:
         raise BackendError("TensorRT refused the batch profile")
     timings = config.create_timing_cache(

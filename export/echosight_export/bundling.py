@@ -18,9 +18,12 @@ from echosight_export.tensorrt_graphs import measure_ranges, tensorrt_graph
 from echosight_export.tracing import write_graph
 from echosight_export.trials import Trial, extractor_trial, judge_trial
 from echosight_runtime.arrays import Array, FloatArray
-from echosight_runtime.backends.onnx_runtime import OnnxRunner
-from echosight_runtime.backends.tensorrt import MOST_BATCH
-from echosight_runtime.bundle import (
+from echosight_runtime.data.chip import Sensor
+from echosight_runtime.errors import BundleError, InputError
+from echosight_runtime.focus.judge import Judge
+from echosight_runtime.models.backends.onnx_runtime import OnnxRunner
+from echosight_runtime.models.backends.tensorrt import MAX_BATCH
+from echosight_runtime.models.bundle import (
     ANSWERS_FILE,
     HEAD_FILE,
     MANIFEST_FILE,
@@ -30,14 +33,11 @@ from echosight_runtime.bundle import (
     file_hash,
     write_manifest,
 )
-from echosight_runtime.chip import Sensor
-from echosight_runtime.errors import BundleError, InputError
-from echosight_runtime.focus.judge import Judge
-from echosight_runtime.progress import progress
 from echosight_runtime.selftest import relative_errors
 from echosight_train.checkpoint import Checkpoint
 from echosight_train.dafi.run import load_judge
 from echosight_train.ftl.run import embed, load_embedder
+from echosight_train.progress import progress
 
 REPORT_FILE = "report.json"
 CLEARLY_FASTER = 0.8  # a smaller gain is within the noise of timing, and not worth any rounding
@@ -193,7 +193,7 @@ def _export(
             path.unlink()
     reports += [report for report, _ in tried.values()]
     worst = max(tried[each.target, each.precision][1] for each in (cpu, gpu))
-    known = np.linspace(0, len(expected) - 1, MOST_BATCH + 1, dtype=int)
+    known = np.linspace(0, len(expected) - 1, MAX_BATCH + 1, dtype=int)
     answers[f"{name}-windows"] = trial.windows[known].astype(np.float16)
     answers[f"{name}-features"] = expected[known]
     answers[f"{name}-tolerance"] = np.array(1.5 * worst + 0.01)
@@ -216,7 +216,7 @@ def _try(
     features, seconds = runner(trial.windows), []
     for _ in range(100):
         began = time.thread_time()
-        runner(trial.windows[: runner.most_batch])
+        runner(trial.windows[: runner.max_batch])
         seconds.append(time.thread_time() - began)
     (reference, wanted), (score, decisions) = trial.decide(expected), trial.decide(features)
     weights = path.with_suffix(".safetensors")

@@ -8,7 +8,7 @@ from onnxruntime import quantization
 
 from echosight_export.graph import Graph
 from echosight_runtime.arrays import FloatArray
-from echosight_runtime.backends.runner import INPUT
+from echosight_runtime.models.backends.runner import INPUT
 
 LARGE_MATRIX = 100_000
 

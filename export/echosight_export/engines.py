@@ -8,10 +8,10 @@ from functools import partial
 from pathlib import Path
 
 from echosight_export.builder import build_engine
-from echosight_runtime.atomic import whole_file
-from echosight_runtime.backends.tensorrt import EngineSource, import_cuda, import_tensorrt
-from echosight_runtime.bundle import Bundle, NetworkName, Precision
 from echosight_runtime.errors import BackendError
+from echosight_runtime.files.atomic import whole_file
+from echosight_runtime.models.backends.tensorrt import EngineSource, import_cuda, import_tensorrt
+from echosight_runtime.models.bundle import Bundle, NetworkName, Precision
 
 USUAL_BATCH = {"extractor": 1, "judge": 6}
 log = logging.getLogger("echosight.engines")

@@ -8,7 +8,7 @@ import onnx
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from echosight_runtime.arrays import Array
-from echosight_runtime.backends.runner import INPUT
+from echosight_runtime.models.backends.runner import INPUT
 
 _TRUNK_OPERATORS = ("Conv", "Relu", "Add", "MaxPool")
 

@@ -11,8 +11,8 @@ from onnx import NodeProto, TensorProto, helper
 
 from echosight_export.graph import Graph
 from echosight_runtime.arrays import FloatArray
-from echosight_runtime.backends.runner import INPUT
-from echosight_runtime.bundle import Precision
+from echosight_runtime.models.backends.runner import INPUT
+from echosight_runtime.models.bundle import Precision
 
 Ranges = Mapping[str, tuple[float, float]]
 

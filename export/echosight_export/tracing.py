@@ -15,7 +15,7 @@ import torch
 from onnx import TensorProto, helper
 from torch import nn
 
-from echosight_runtime.backends.runner import INPUT, OUTPUT
+from echosight_runtime.models.backends.runner import INPUT, OUTPUT
 from echosight_train.checkpoint import Checkpoint
 
 OPSET = 17  # the newest that every supported TensorRT parses

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from echosight_runtime.arrays import Array, FloatArray
-from echosight_runtime.chip import Sensor
+from echosight_runtime.data.chip import Sensor
+from echosight_runtime.files.readers.files import read_chips
+from echosight_runtime.files.readers.folders import image_files, is_litter
 from echosight_runtime.focus.judge import Judge
-from echosight_runtime.readers.files import read_chips
-from echosight_runtime.readers.folders import image_files, is_litter
 from echosight_runtime.recognition.framing import choose_framing
 from echosight_runtime.recognition.window import cut_window
 from echosight_train.dafi.proposals import ProposalCases

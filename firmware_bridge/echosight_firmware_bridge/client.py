@@ -12,12 +12,12 @@ import zmq
 
 from echosight_firmware_bridge import wire
 from echosight_firmware_bridge.endpoints import Endpoint
-from echosight_runtime.chip import Chip
 from echosight_runtime.daemon.folder import default_folder
 from echosight_runtime.daemon.health import Health
-from echosight_runtime.daemon.submission import MOST_PIXEL_BYTES, Ack, Submission
+from echosight_runtime.daemon.submission import MAX_PIXEL_BYTES, Ack, Submission
+from echosight_runtime.data.chip import Chip
+from echosight_runtime.data.records import Record
 from echosight_runtime.errors import EchoSightError, InputError
-from echosight_runtime.records import Record
 
 WINDOW = 32
 RESEND_S = 1.0
@@ -70,7 +70,7 @@ class Client:
         while True:
             while (
                 len(waiting) < WINDOW
-                and sum(len(p.message) for p in waiting.values()) < MOST_PIXEL_BYTES
+                and sum(len(p.message) for p in waiting.values()) < MAX_PIXEL_BYTES
             ):
                 if (chip := next(source, None)) is None:
                     break

@@ -4,8 +4,8 @@ import binascii
 import struct
 from typing import NamedTuple
 
+from echosight_runtime.data.records import Record
 from echosight_runtime.errors import InputError
-from echosight_runtime.records import Record
 
 VERSION = 1
 NAMED, LOCATED, REFOCUSED = 1, 2, 4

@@ -7,8 +7,6 @@ from pathlib import Path
 from echosight_firmware_bridge.endpoints import Endpoint
 from echosight_firmware_bridge.mavlink.settings import Mavlink
 from echosight_firmware_bridge.zeromq_link import ZeroMqLink
-from echosight_runtime.backends.choice import EngineBuilder, open_backend
-from echosight_runtime.bundle import Bundle
 from echosight_runtime.chain import Chain, usable_cores
 from echosight_runtime.daemon.folder import STORE_FILE
 from echosight_runtime.daemon.service import Link, Service
@@ -16,6 +14,8 @@ from echosight_runtime.daemon.settings import DaemonSettings
 from echosight_runtime.daemon.steward import Steward
 from echosight_runtime.daemon.store import Store
 from echosight_runtime.daemon.watched_folder import WatchedFolder
+from echosight_runtime.models.backends.choice import EngineBuilder, open_backend
+from echosight_runtime.models.bundle import Bundle
 
 
 class Profile(DaemonSettings, frozen=True):

@@ -10,14 +10,14 @@ import msgspec
 from msgspec import Meta
 
 from echosight_runtime.daemon.health import Health
-from echosight_runtime.daemon.submission import MOST_PIXEL_BYTES, Ack, ChipHeader, Submission
+from echosight_runtime.daemon.submission import MAX_PIXEL_BYTES, Ack, ChipHeader, Submission
+from echosight_runtime.data.records import Record
 from echosight_runtime.errors import InputError
-from echosight_runtime.records import Record
 
 VERSION = 1
 MAGIC = b"ESW"
-MOST_HEADER_BYTES = 2**16
-MOST_MESSAGE_BYTES = MOST_PIXEL_BYTES + MOST_HEADER_BYTES + 8
+MAX_HEADER_BYTES = 2**16
+MAX_MESSAGE_BYTES = MAX_PIXEL_BYTES + MAX_HEADER_BYTES + 8
 _PREFIX = struct.Struct("<3sBI")
 
 
@@ -80,7 +80,7 @@ def encode(header: ChipHeader | Request | Reply, pixels: bytes | memoryview = b"
 
 
 def decode_request(message: bytes | memoryview) -> Submission | Request:
-    header, pixels = _split(message, MOST_HEADER_BYTES)
+    header, pixels = _split(message, MAX_HEADER_BYTES)
     try:
         request = _REQUESTS.decode(header)
         return Submission(request, pixels, "wire") if isinstance(request, ChipHeader) else request
@@ -90,19 +90,19 @@ def decode_request(message: bytes | memoryview) -> Submission | Request:
 
 def decode_reply(message: bytes | memoryview) -> Reply:
     try:
-        return _REPLIES.decode(_split(message, MOST_MESSAGE_BYTES)[0])
+        return _REPLIES.decode(_split(message, MAX_MESSAGE_BYTES)[0])
     except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
         raise WireError(str(error)) from error
 
 
-def _split(message: bytes | memoryview, most_header_bytes: int) -> tuple[bytes, memoryview]:
+def _split(message: bytes | memoryview, max_header_bytes: int) -> tuple[bytes, memoryview]:
     view = memoryview(message)
     if len(view) < _PREFIX.size or view[:3] != MAGIC:
         raise WireError("not an EchoSight message: it must begin with ESW")
     _, version, length = _PREFIX.unpack_from(view)
     if version != VERSION:
         raise WireError(f"wire version {version} is not supported; this end speaks {VERSION}")
-    if length > min(most_header_bytes, len(view) - _PREFIX.size):
+    if length > min(max_header_bytes, len(view) - _PREFIX.size):
         raise WireError(
             f"a header of {length:,} bytes is longer than the message, or than the limit"
         )

@@ -19,9 +19,9 @@ from echosight_firmware_bridge.endpoints import Endpoint
 from echosight_runtime.daemon.health import Health
 from echosight_runtime.daemon.service import Service
 from echosight_runtime.daemon.steward import Steward
-from echosight_runtime.daemon.submission import MOST_PIXEL_BYTES, Ack, Submission
+from echosight_runtime.daemon.submission import MAX_PIXEL_BYTES, Ack, Submission
+from echosight_runtime.data.records import Record
 from echosight_runtime.errors import EchoSightError, InputError
-from echosight_runtime.records import Record
 
 GROUP_CHIPS = 64
 log = logging.getLogger("echosight.daemon")
@@ -45,7 +45,7 @@ class ZeroMqLink:
                 stack.enter_context(context.socket(kind)) for kind in (zmq.ROUTER, zmq.PUB)
             )
             self._requests.rcvhwm = 8  # with the limit on a message, this bounds memory
-            self._bind(self._requests, endpoint, endpoint.address, wire.MOST_MESSAGE_BYTES)
+            self._bind(self._requests, endpoint, endpoint.address, wire.MAX_MESSAGE_BYTES)
             self._bind(self._results, endpoint, endpoint.results_address, 4096)
             self._bell, self._ear = (stack.enter_context(end) for end in socket.socketpair())
             self._bell.setblocking(False)
@@ -68,9 +68,9 @@ class ZeroMqLink:
                     outlet.send_multipart(frames)
 
     @staticmethod
-    def _bind(outlet: Any, endpoint: Endpoint, address: str, most_bytes: int) -> None:
+    def _bind(outlet: Any, endpoint: Endpoint, address: str, max_bytes: int) -> None:
         # ZeroMQ drops a peer as soon as a frame's header claims more, before allocating anything.
-        outlet.maxmsgsize, outlet.linger = most_bytes, 200
+        outlet.maxmsgsize, outlet.linger = max_bytes, 200
         endpoint.secure_server(outlet)
         try:
             outlet.bind(address)
@@ -106,7 +106,7 @@ class ZeroMqLink:
                 self._answer(route, request, service)
                 continue
             group.append((route, request))
-            if (size := size + len(body)) >= MOST_PIXEL_BYTES:
+            if (size := size + len(body)) >= MAX_PIXEL_BYTES:
                 break
         acks = service.submit([submission for _, submission in group]) if group else []
         for (route, submission), ack in zip(group, acks, strict=True):

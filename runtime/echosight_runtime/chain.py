@@ -4,27 +4,30 @@ import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from threading import Lock
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from echosight_runtime.arrays import FloatArray
-from echosight_runtime.backends.choice import Backend
-from echosight_runtime.bundle import HEAD_FILE, Bundle
-from echosight_runtime.chip import Chip, Detection
+from echosight_runtime.data.chip import Chip, Detection
+from echosight_runtime.data.geometry import Position
+from echosight_runtime.data.pixels import Pixels, clean_pixels
+from echosight_runtime.data.results import Focused, Prediction, Result
 from echosight_runtime.errors import BackendError, InputError
 from echosight_runtime.focus.chips import compare_chips, focus_chip, unchanged
 from echosight_runtime.focus.estimators import named_estimators
 from echosight_runtime.focus.judge import Judge
 from echosight_runtime.focus.loop import Loop
-from echosight_runtime.geometry import Position
-from echosight_runtime.pixels import Pixels, clean_pixels
+from echosight_runtime.models.backends.choice import Backend
+from echosight_runtime.models.bundle import HEAD_FILE, Bundle
 from echosight_runtime.recognition.enrolment import enrol
 from echosight_runtime.recognition.gallery import Gallery
 from echosight_runtime.recognition.locating import object_centre
 from echosight_runtime.recognition.recogniser import Extractor, Recogniser, Sighting
-from echosight_runtime.results import Focused, Prediction, Result
+
+if TYPE_CHECKING:
+    from echosight_runtime.detection.scene import Detector
 
 CHIPS_A_TASK = 32
 
@@ -59,6 +62,18 @@ class Chain:
     def close(self) -> None:
         self._pool.shutdown()
         self.backend.close()
+
+    def __enter__(self) -> "Chain":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def detect(
+        self, scene: Chip, detector: "Detector", gallery: Gallery | None = None
+    ) -> Iterator[Chip]:
+        """A chip round each object in a scene, which may still be in its file."""
+        return detector.detect(scene.with_defaults(**gallery.sensor.facts()) if gallery else scene)
 
     def process(self, chips: Sequence[Chip], gallery: Gallery | None) -> list[Result]:
         recogniser = self.recogniser(gallery) if gallery else None
@@ -107,7 +122,7 @@ class Chain:
     ) -> list[Answer]:
         if self.backend.extractor.closed:
             raise BackendError("the pipeline has been closed")
-        batches = list(_tasks(items, self.threads, self.backend.extractor.most_batch))
+        batches = list(_tasks(items, self.threads, self.backend.extractor.max_batch))
         spread = self._pool.map if self.threads > 1 and len(batches) > 1 else map
         return [answer for answers in spread(work, batches) for answer in answers]
 

@@ -14,9 +14,9 @@ import numpy as np
 from scipy import fft
 
 from echosight_runtime.arrays import FloatArray
-from echosight_runtime.bundle import ANSWERS_FILE, NETWORKS
 from echosight_runtime.chain import Chain
-from echosight_runtime.chip import Chip
+from echosight_runtime.data.chip import Chip
+from echosight_runtime.models.bundle import ANSWERS_FILE, NETWORKS
 
 _GOVERNOR = Path("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor")
 

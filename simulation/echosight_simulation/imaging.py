@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft
 
+from echosight_runtime.acceleration.compiled import kernel
 from echosight_runtime.arrays import ComplexArray, FloatArray, Rng
-from echosight_runtime.compiled import kernel
 from echosight_simulation.ground import speckle
 from echosight_simulation.target import Target
 

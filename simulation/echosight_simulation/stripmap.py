@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft, ndimage, signal
 
+from echosight_runtime.acceleration.compiled import kernel
 from echosight_runtime.arrays import ComplexArray, FloatArray, Rng
-from echosight_runtime.compiled import kernel
 from echosight_simulation.ground import seabed, speckle
 
 FINER = 3

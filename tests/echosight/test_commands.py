@@ -22,7 +22,7 @@ from support import (
 
 import echosight
 from echosight.batch.run import unique_ids
-from echosight_runtime.records import Record
+from echosight_runtime.data.records import Record
 
 NAMES = {"carrier": "=1+cmd|' calc'!A0", "lorry": "camión grande"}
 

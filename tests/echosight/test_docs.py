@@ -11,8 +11,8 @@ from support import ROOT, blocks, command, documented_commands, write_classes
 import echosight
 from echosight.cli import app
 from echosight_firmware_bridge.hil.scenario import Scenario
-from echosight_runtime.chip import Metadata
-from echosight_runtime.records import Record
+from echosight_runtime.data.chip import Metadata
+from echosight_runtime.data.records import Record
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

@@ -11,9 +11,9 @@ from echosight.batch.inputs import Reading
 from echosight.batch.run import Run
 from echosight.report.cards import make_card
 from echosight.report.page import write_report
+from echosight_runtime.data.records import result_record
 from echosight_runtime.detection.scene import Detector
-from echosight_runtime.readers.stored import Choice
-from echosight_runtime.records import result_record
+from echosight_runtime.files.readers.stored import Choice
 
 HOSTILE = "</script><img src=x onerror=alert(1)>"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]

@@ -13,7 +13,7 @@ from fake_gpu import FakeGpu
 
 import echosight
 from echosight import BackendError
-from echosight_runtime.bundle import ANSWERS_FILE, NETWORKS, Bundle
+from echosight_runtime.models.bundle import ANSWERS_FILE, NETWORKS, Bundle
 from echosight_runtime.selftest import known_answers
 
 NO_GPU = importlib.util.find_spec("pycuda") is None

@@ -14,7 +14,7 @@ from echosight_export.graph import Graph
 from echosight_export.qdq_rules import broken_rules
 from echosight_export.tensorrt_graphs import measure_ranges, tensorrt_graph
 from echosight_export.tracing import write_graph
-from echosight_runtime.bundle import SHIPPED, Bundle
+from echosight_runtime.models.bundle import SHIPPED, Bundle
 from echosight_runtime.selftest import relative_errors
 from echosight_train.checkpoint import Checkpoint
 from echosight_train.ftl.network import Extractor

@@ -13,7 +13,7 @@ from echosight_export.builder import build_engine
 from echosight_export.engines import graph_for_tensorrt
 from echosight_export.qdq_rules import RULES, broken_rules
 from echosight_export.tensorrt_graphs import tensorrt_graph
-from echosight_runtime.bundle import ANSWERS_FILE, NETWORKS, Bundle, Precision
+from echosight_runtime.models.bundle import ANSWERS_FILE, NETWORKS, Bundle, Precision
 from echosight_runtime.selftest import relative_errors
 
 BUNDLE = Bundle.load()

@@ -22,13 +22,13 @@ from echosight_firmware_bridge import wire
 from echosight_firmware_bridge.client import NoAnswerError
 from echosight_firmware_bridge.contact import class_code
 from echosight_firmware_bridge.endpoints import make_keys
-from echosight_runtime.bundle import SHIPPED
 from echosight_runtime.daemon.health import Tally
 from echosight_runtime.daemon.settings import DaemonSettings
 from echosight_runtime.daemon.steward import Steward
 from echosight_runtime.daemon.store import Store
 from echosight_runtime.daemon.submission import Submission
 from echosight_runtime.daemon.worker import Worker
+from echosight_runtime.models.bundle import SHIPPED
 
 
 def results(client, count, after=0):
@@ -144,7 +144,7 @@ def test_bad_messages_get_a_reason_and_an_oversized_one_costs_only_its_connectio
     ]:
         client.post(message)
         assert reason in eventually(lambda: list(client.replies(1)))[0].detail
-    client.post(good.ljust(wire.MOST_MESSAGE_BYTES + 1))
+    client.post(good.ljust(wire.MAX_MESSAGE_BYTES + 1))
     too_large, empty = (
         Chip(np.zeros((2049, 2048), "c8"), id="large"),
         Chip(np.full((9, 9), np.nan), id="nan"),

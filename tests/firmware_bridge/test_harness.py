@@ -10,8 +10,8 @@ from echosight_firmware_bridge.hil.player import Observations, Trace
 from echosight_firmware_bridge.hil.scenario import Limits, Scenario
 from echosight_firmware_bridge.hil.vehicle import Vehicle
 from echosight_firmware_bridge.serving import Profile
-from echosight_runtime.chip import Sensor
-from echosight_runtime.records import result_record
+from echosight_runtime.data.chip import Sensor
+from echosight_runtime.data.records import result_record
 from echosight_runtime.settings import load_settings
 
 EVERY_FAULT = """

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import echosight
-from echosight_runtime.bundle import SHIPPED, Bundle
+from echosight_runtime.models.bundle import SHIPPED, Bundle
 from echosight_runtime.selftest import known_answers, self_test
 
 

@@ -5,7 +5,7 @@ from scipy import fft
 from support import UP, clutter, coherence, defocused, points
 
 import echosight
-from echosight_runtime.focus import tile_fft
+from echosight_runtime.acceleration import tile_fft
 from echosight_runtime.focus.aperture import measure_aperture
 from echosight_runtime.focus.carrier import measure_carrier
 from echosight_runtime.focus.correction import remove_phase

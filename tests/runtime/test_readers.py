@@ -9,8 +9,8 @@ from scipy import io
 from support import write_phoenix
 
 from echosight import InputError, read
-from echosight_runtime.readers.files import open_chips
-from echosight_runtime.readers.folders import image_files
+from echosight_runtime.files.readers.files import open_chips
+from echosight_runtime.files.readers.folders import image_files
 
 WHOLE = np.random.default_rng(0).integers(-900, 900, (37, 50, 2)).astype("i2")
 IMAGE = WHOLE.astype("f4").view("c8")[..., 0]

@@ -10,7 +10,7 @@ from echosight_runtime.daemon.mission import merged_objects
 from echosight_runtime.daemon.mission_log import MissionLog
 from echosight_runtime.daemon.store import Store
 from echosight_runtime.daemon.submission import Submission
-from echosight_runtime.records import Record
+from echosight_runtime.data.records import Record
 
 
 def chip(number, value=1):

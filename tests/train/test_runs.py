@@ -12,7 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import echosight
 import echosight_configs
 from echosight_export.bundling import ExportOptions, export_bundle
-from echosight_runtime.bundle import SHIPPED
+from echosight_runtime.models.bundle import SHIPPED
 from echosight_runtime.settings import load_settings
 from echosight_train.checkpoint import Checkpoint
 from echosight_train.dafi import borrowed_phase

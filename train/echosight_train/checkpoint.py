@@ -10,8 +10,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from echosight_runtime.atomic import whole_file
 from echosight_runtime.errors import InputError
+from echosight_runtime.files.atomic import whole_file
 
 VERSION = 1
 MODEL_FILE = "model.safetensors"

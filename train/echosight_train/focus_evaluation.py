@@ -12,10 +12,9 @@ from scipy import fft
 
 from echosight_runtime.arrays import ComplexArray
 from echosight_runtime.chain import Chain
-from echosight_runtime.chip import Chip
+from echosight_runtime.data.chip import Chip
 from echosight_runtime.errors import InputError
 from echosight_runtime.focus.carrier import measure_carrier
-from echosight_runtime.progress import progress
 from echosight_simulation.motion import blurred, with_phase_error
 from echosight_train.dafi.borrowed_phase import pga_phase
 from echosight_train.dafi.labelled_pairs import CLEAR_GAIN
@@ -23,6 +22,7 @@ from echosight_train.dafi.proposals import cropped
 from echosight_train.dafi.regions import complex_image
 from echosight_train.dafi.roc import area_under_curve
 from echosight_train.plots import figure, save_json
+from echosight_train.progress import progress
 
 BLURS_RAD = (0.0, 0.7, 1.5, 2.5)
 HARM = 0.05  # of coherence

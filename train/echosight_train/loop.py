@@ -20,8 +20,8 @@ from torch.utils.tensorboard import SummaryWriter
 
 from echosight_runtime.arrays import Array, Rng
 from echosight_runtime.errors import EchoSightError
-from echosight_runtime.progress import progress
 from echosight_train.checkpoint import Checkpoint, prefixed
+from echosight_train.progress import progress
 from echosight_train.replay import Replay
 from echosight_train.schedule import Schedule
 

@@ -9,7 +9,7 @@ import matplotlib as mpl
 import msgspec
 from matplotlib.figure import Figure
 
-from echosight_runtime.atomic import whole_file
+from echosight_runtime.files.atomic import whole_file
 
 
 @contextmanager

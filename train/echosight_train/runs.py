@@ -4,9 +4,9 @@ from pathlib import Path
 
 import msgspec
 
-from echosight_runtime.atomic import whole_file
-from echosight_runtime.bundle import SHIPPED
 from echosight_runtime.errors import InputError
+from echosight_runtime.files.atomic import whole_file
+from echosight_runtime.models.bundle import SHIPPED
 from echosight_runtime.settings import Settings
 
 RECIPE_FILE = "recipe.toml"

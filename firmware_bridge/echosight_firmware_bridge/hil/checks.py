@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from echosight_firmware_bridge.hil.player import Observations, Trace
 from echosight_firmware_bridge.hil.scenario import Limits
-from echosight_runtime.results import Result
+from echosight_runtime.data.results import Result
 from echosight_runtime.selftest import Check
 
 

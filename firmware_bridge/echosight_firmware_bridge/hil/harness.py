@@ -14,10 +14,10 @@ from echosight_firmware_bridge.hil.player import Player
 from echosight_firmware_bridge.hil.reports import write_reports
 from echosight_firmware_bridge.hil.scenario import Scenario
 from echosight_firmware_bridge.hil.vehicle import Vehicle
-from echosight_runtime.backends.choice import open_backend
-from echosight_runtime.bundle import Bundle
 from echosight_runtime.chain import Chain
 from echosight_runtime.errors import InputError
+from echosight_runtime.models.backends.choice import open_backend
+from echosight_runtime.models.bundle import Bundle
 from echosight_runtime.selftest import Check
 
 

@@ -16,7 +16,7 @@ from echosight_firmware_bridge.hil.daemon_process import DaemonProcess
 from echosight_firmware_bridge.hil.scenario import Fault, Scenario
 from echosight_firmware_bridge.hil.vehicle import Pass, Vehicle
 from echosight_runtime.daemon.submission import Ack
-from echosight_runtime.records import Record
+from echosight_runtime.data.records import Record
 
 
 @dataclass
@@ -128,7 +128,7 @@ class Player:
             # The daemon hangs up on such a sender, so it gets a connection of its own.
             with Client(self._endpoint.address, self._endpoint.keys) as other:
                 other.socket.poll(5000, zmq.POLLOUT)
-                other.post(self._corrupted(0).ljust(wire.MOST_MESSAGE_BYTES + 1, b"\0"))
+                other.post(self._corrupted(0).ljust(wire.MAX_MESSAGE_BYTES + 1, b"\0"))
                 self._seen.bad_accepted += any(
                     getattr(reply, "is_safe", False) for reply in other.replies(0.3)
                 )

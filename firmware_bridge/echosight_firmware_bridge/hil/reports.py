@@ -9,17 +9,17 @@ from jinja2 import Environment, FileSystemLoader
 from echosight_firmware_bridge.hil.checks import latency_ms
 from echosight_firmware_bridge.hil.player import Trace
 from echosight_firmware_bridge.hil.scenario import Scenario
-from echosight_runtime.atomic import whole_file
+from echosight_runtime.files.atomic import whole_file
 from echosight_runtime.selftest import Check
 
 WIDTH, HEIGHT, DECADES = 820, 260, 5  # latency runs from 1 ms to 100 s
-MOST_POINTS = 5000
+MAX_POINTS = 5000
 
 
 def write_reports(
     name: str, scenario: Scenario, traces: Sequence[Trace], checks: Sequence[Check], out: Path
 ) -> None:
-    shown = traces[:: -(-len(traces) // MOST_POINTS) or 1]
+    shown = traces[:: -(-len(traces) // MAX_POINTS) or 1]
     span_s = max(
         [trace.imaged_s for trace in traces] + [fault.at_s for fault in scenario.faults] + [1e-3]
     )

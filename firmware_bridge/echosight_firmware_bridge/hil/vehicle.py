@@ -9,14 +9,14 @@ from pyproj import Geod
 
 from echosight_firmware_bridge.hil.scenario import Scenario
 from echosight_runtime.arrays import ComplexArray, Rng
-from echosight_runtime.chip import Chip, Sensor
+from echosight_runtime.data.chip import Chip, Sensor
+from echosight_runtime.data.geometry import Navigation, Position, SideLooking
 from echosight_runtime.errors import InputError
-from echosight_runtime.geometry import Navigation, Position, SideLooking
-from echosight_runtime.readers.files import read_chips
-from echosight_runtime.readers.folders import labelled_files
+from echosight_runtime.files.readers.files import read_chips
+from echosight_runtime.files.readers.folders import labelled_files
 from echosight_simulation.survey import CLASSES, SENSOR, Fleet, Planted
 
-MOST_DISTINCT = 400
+MAX_DISTINCT = 400
 START = (10.5, 57.8)  # longitude, latitude
 HEADING_DEG, ALTITUDE_M, SPEED_M_S = 35.0, 110.0, 20.0
 EARTH = Geod(ellps="WGS84")
@@ -43,7 +43,7 @@ class Pass:
 class Vehicle:
     def __init__(self, scenario: Scenario, data: Path) -> None:
         self._scenario, rng = scenario, np.random.default_rng(scenario.seed)
-        count = min(scenario.chips, MOST_DISTINCT)
+        count = min(scenario.chips, MAX_DISTINCT)
         if recorded := scenario.recorded:
             self.examples = _recorded(
                 data / recorded.examples, recorded.sensor, scenario.shots, rng

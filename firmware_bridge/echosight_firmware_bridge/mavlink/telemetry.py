@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 from echosight_firmware_bridge.mavlink.track import Track
-from echosight_runtime.geometry import Navigation
+from echosight_runtime.data.geometry import Navigation
 
 FACING_DOWN = 25  # MAV_SENSOR_ROTATION_PITCH_270
 NO_HEADING = 65535

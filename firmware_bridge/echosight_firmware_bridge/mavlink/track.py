@@ -4,16 +4,16 @@ from bisect import bisect_right
 from collections import deque
 from threading import Lock
 
-from echosight_runtime.geometry import Navigation, Position
+from echosight_runtime.data.geometry import Navigation, Position
 
-MOST_FIXES = 30_000  # ten minutes at 50 Hz
+MAX_FIXES = 30_000  # ten minutes at 50 Hz
 WIDEST_GAP_S = 3.0
 LONGEST_GUESS_S = 0.5
 
 
 class Track:
     def __init__(self) -> None:
-        self._fixes: deque[tuple[float, Navigation]] = deque(maxlen=MOST_FIXES)
+        self._fixes: deque[tuple[float, Navigation]] = deque(maxlen=MAX_FIXES)
         self._lock = Lock()
 
     def add(self, time_s: float, fix: Navigation) -> None:

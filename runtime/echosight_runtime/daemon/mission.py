@@ -10,14 +10,14 @@ from typing import Any
 import msgspec
 
 from echosight_runtime.chain import Chain
-from echosight_runtime.chip import Sensor
 from echosight_runtime.daemon.mission_log import MissionLog
 from echosight_runtime.daemon.models import Models
+from echosight_runtime.data.chip import Sensor
+from echosight_runtime.data.geometry import EQUATOR_RADIUS_M, Position
+from echosight_runtime.data.records import Record
 from echosight_runtime.detection.scene import Detector
-from echosight_runtime.geometry import EQUATOR_RADIUS_M, Position
+from echosight_runtime.files.record_files import COLUMNS, flat
 from echosight_runtime.recognition.gallery import Gallery
-from echosight_runtime.record_files import COLUMNS, flat
-from echosight_runtime.records import Record
 
 OBJECT_COLUMNS = (*COLUMNS, "sightings")
 

@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 
 from echosight_runtime.daemon.submission import ChipHeader, Submission
+from echosight_runtime.data.records import Record
 from echosight_runtime.errors import InputError
-from echosight_runtime.records import Record
 
 VERSION = 1
 APPLICATION_ID = 0x45434853  # "ECHS"

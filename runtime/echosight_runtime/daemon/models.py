@@ -7,12 +7,12 @@ from pathlib import Path
 import msgspec
 
 from echosight_runtime.chain import Chain
-from echosight_runtime.chip import Chip, Sensor
 from echosight_runtime.daemon.submission import Submission
+from echosight_runtime.data.chip import Chip, Sensor
+from echosight_runtime.data.records import VERSION, Record, failure_record, result_record
 from echosight_runtime.detection.scene import Detector
 from echosight_runtime.errors import BackendError, InputError
 from echosight_runtime.recognition.gallery import Gallery
-from echosight_runtime.records import VERSION, Record, failure_record, result_record
 from echosight_runtime.selftest import known_answers, refocuses_points
 
 OpenChain = Callable[[Path | None], Chain]
@@ -42,10 +42,7 @@ class Models:
         return submission.chip().with_defaults(**self.sensor.facts())
 
     def objects(self, submission: Submission) -> Iterator[Chip]:
-        scene = self.described(submission)
-        return self.detector.detect(
-            scene.with_defaults(**self.gallery.sensor.facts()) if self.gallery else scene
-        )
+        return self.chain.detect(self.described(submission), self.detector, self.gallery)
 
     def failure(self, submission: Submission, error: str) -> Record:
         record = failure_record(submission.id, submission.source, error)

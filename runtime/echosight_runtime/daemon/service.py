@@ -17,8 +17,8 @@ from echosight_runtime.daemon.steward import Steward
 from echosight_runtime.daemon.store import DiskFullError, Outcome, Store
 from echosight_runtime.daemon.submission import Ack, Submission
 from echosight_runtime.daemon.worker import Worker
-from echosight_runtime.geometry import Navigation
-from echosight_runtime.records import Record
+from echosight_runtime.data.geometry import Navigation
+from echosight_runtime.data.records import Record
 
 HEALTH_PERIOD_S = 1.0
 STUCK_S = 60.0

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from echosight_runtime.backends.choice import BackendName
-from echosight_runtime.chip import Sensor
 from echosight_runtime.daemon.folder import default_folder
+from echosight_runtime.data.chip import Sensor
 from echosight_runtime.detection.scene import Detector
+from echosight_runtime.models.backends.choice import BackendName
 from echosight_runtime.settings import Settings
 
 

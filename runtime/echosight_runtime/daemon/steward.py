@@ -10,10 +10,10 @@ from typing import Any
 
 import msgspec
 
-from echosight_runtime.chip import Chip
 from echosight_runtime.daemon.models import Models, OpenChain, open_checked
 from echosight_runtime.daemon.settings import DaemonSettings
 from echosight_runtime.daemon.store import DiskFullError, Store
+from echosight_runtime.data.chip import Chip
 from echosight_runtime.errors import EchoSightError, InputError
 from echosight_runtime.recognition.gallery import Gallery
 

@@ -15,8 +15,8 @@ import msgspec
 
 from echosight_runtime.daemon.mission_log import MissionLog
 from echosight_runtime.daemon.submission import Ack, Submission
+from echosight_runtime.data.records import Record
 from echosight_runtime.errors import EchoSightError, InputError
-from echosight_runtime.records import Record
 
 BATCH_CHIPS = 64
 BATCH_BYTES = 2**23

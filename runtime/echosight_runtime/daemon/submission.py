@@ -6,11 +6,11 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
-from echosight_runtime.chip import Chip, Metadata
+from echosight_runtime.data.chip import Chip, Metadata
+from echosight_runtime.data.records import printable
 from echosight_runtime.errors import InputError
-from echosight_runtime.records import printable
 
-MOST_PIXEL_BYTES = 2**25
+MAX_PIXEL_BYTES = 2**25
 """2,048 x 2,048 complex pixels. Send a longer strip in overlapping pieces."""
 
 PixelType = Literal["complex64", "complex-int16", "float32", "uint16", "uint8"]
@@ -103,9 +103,9 @@ class Submission:
 
 def pixel_bytes(rows: int, columns: int, dtype: PixelType) -> int:
     size = rows * columns * np.dtype(_LAYOUTS[dtype]).itemsize
-    if min(rows, columns) < 1 or size > MOST_PIXEL_BYTES:
+    if min(rows, columns) < 1 or size > MAX_PIXEL_BYTES:
         raise InputError(
             f"{rows} x {columns} {dtype} is empty, "
-            f"or past the limit of {MOST_PIXEL_BYTES >> 20} MiB a chip"
+            f"or past the limit of {MAX_PIXEL_BYTES >> 20} MiB a chip"
         )
     return size

@@ -9,12 +9,12 @@ from echosight_runtime.daemon.service import Service
 from echosight_runtime.daemon.settings import Watch
 from echosight_runtime.daemon.store import DiskFullError
 from echosight_runtime.daemon.submission import Submission
-from echosight_runtime.daemon.worker import MOST_ATTEMPTS
+from echosight_runtime.daemon.worker import MAX_ATTEMPTS
+from echosight_runtime.data.records import failure_record, printable
 from echosight_runtime.errors import InputError
-from echosight_runtime.readers.files import open_chips, sidecar_path
-from echosight_runtime.readers.folders import image_files
-from echosight_runtime.readers.stored import Choice
-from echosight_runtime.records import failure_record, printable
+from echosight_runtime.files.readers.files import open_chips, sidecar_path
+from echosight_runtime.files.readers.folders import image_files
+from echosight_runtime.files.readers.stored import Choice
 
 
 @dataclass
@@ -72,11 +72,11 @@ class WatchedFolder:
         attempts = (service.store.note(f"opening {name}") or 0) + 1
         service.store.set_notes({f"opening {name}": attempts}, synced=False)
         try:
-            if attempts > MOST_ATTEMPTS:
+            if attempts > MAX_ATTEMPTS:
                 raise InputError("set aside: the daemon kept dying on this file")
             return self._submit(path, name, service)
         except InputError as error:
-            if still_s < self._settings.give_up_s and attempts <= MOST_ATTEMPTS:
+            if still_s < self._settings.give_up_s and attempts <= MAX_ATTEMPTS:
                 return False  # most likely it is still being written
             failure = failure_record(name, str(path), f"{path}: {error}")
             service.publish([service.store.add_failure(failure)])

@@ -12,7 +12,7 @@ from echosight_runtime.daemon.store import Job, Outcome
 from echosight_runtime.errors import BackendError
 
 # A chip that was in hand at a crash is tried alone this often. Power cuts hit the innocent too.
-MOST_ATTEMPTS = 4
+MAX_ATTEMPTS = 4
 BATCHES_IN_HAND = 2  # one at work, and one ready
 log = logging.getLogger("echosight.daemon")
 
@@ -57,7 +57,7 @@ class Worker:
 
     def _outcomes(self, jobs: list[Job], models: Models) -> list[Outcome]:
         first = jobs[0]
-        if first.attempts > MOST_ATTEMPTS:
+        if first.attempts > MAX_ATTEMPTS:
             self._tally.counts["set aside"] += 1
             reason = "set aside: the daemon kept dying on this chip"
             return [(first, [models.failure(first.submission, reason)])]

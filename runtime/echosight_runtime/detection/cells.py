@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from echosight_runtime.acceleration.compiled import kernel
 from echosight_runtime.arrays import Array, FloatArray
-from echosight_runtime.chip import Chip
-from echosight_runtime.compiled import kernel
-from echosight_runtime.pixels import decibel_scale, often_negative, to_amplitude
+from echosight_runtime.data.chip import Chip
+from echosight_runtime.data.pixels import decibel_scale, often_negative, to_amplitude
 
 BAND_PIXELS = 2**23
 

@@ -14,7 +14,7 @@ from scipy.spatial import KDTree
 from echosight_runtime.arrays import BoolArray, FloatArray, IntArray
 
 BLOCK = 32  # cells; about four objects
-FEWEST_CELLS = 100
+MIN_CELLS = 100
 UPPER_QUANTILE = 0.8
 JOINING_SPREADS = 3.0
 
@@ -78,4 +78,4 @@ def _clutter(strip: FloatArray) -> FloatArray:
         ordered[np.arange(len(lefts)), (known * q).astype(int)] for q in (0.5, UPPER_QUANTILE)
     )
     spread = np.maximum((upper - middle) / NormalDist().inv_cdf(UPPER_QUANTILE), 0.01)
-    return np.where(known >= FEWEST_CELLS, [middle, spread], np.nan)
+    return np.where(known >= MIN_CELLS, [middle, spread], np.nan)

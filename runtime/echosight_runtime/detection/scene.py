@@ -9,20 +9,20 @@ import numpy as np
 from msgspec import Meta
 
 from echosight_runtime.arrays import FloatArray
-from echosight_runtime.chip import Chip, Detection
+from echosight_runtime.data.chip import Chip, Detection
+from echosight_runtime.data.geometry import Direction, SideLooking
+from echosight_runtime.data.pixels import clean_pixels, upright
 from echosight_runtime.detection import cfar
 from echosight_runtime.detection.cells import cell_levels, coarser, mask_nadir
 from echosight_runtime.detection.size import measured
 from echosight_runtime.errors import InputError
-from echosight_runtime.geometry import Direction, SideLooking
-from echosight_runtime.pixels import clean_pixels, upright
 from echosight_runtime.settings import Settings
 
 CELLS_AN_OBJECT = 8
 LARGER = 4  # a second pass, this much coarser, finds objects that fill the first one's blocks
 CHIP_OBJECTS = 4
 LARGEST_CHIP_PX = 1024
-MOST_CELLS = 2**28
+MAX_CELLS = 2**28
 OPPOSITE: dict[Direction, Direction] = {
     "up": "down",
     "down": "up",
@@ -59,7 +59,7 @@ class Detector(Settings, frozen=True):
 
     def survey(self, scene: Chip) -> Survey:
         """Read the scene once, and find where its objects are."""
-        if scene.image.shape[0] * scene.image.shape[1] > MOST_CELLS * self.cell_px**2:
+        if scene.image.shape[0] * scene.image.shape[1] > MAX_CELLS * self.cell_px**2:
             raise InputError(f"shape {scene.image.shape} is past the limit for objects this small")
         levels = cell_levels(scene, self.cell_px)
         if _is_two_sided(scene):

@@ -5,8 +5,8 @@ import numpy as np
 from scipy import ndimage
 
 from echosight_runtime.arrays import FloatArray, IntArray
-from echosight_runtime.chip import Chip, Detection
-from echosight_runtime.pixels import Pixels
+from echosight_runtime.data.chip import Chip, Detection
+from echosight_runtime.data.pixels import Pixels
 from echosight_runtime.recognition.clutter import clutter_level
 
 

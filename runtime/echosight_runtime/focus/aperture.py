@@ -7,13 +7,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from echosight_runtime.acceleration.compiled import inner_no_alloc, kernel, stage
+from echosight_runtime.acceleration.tile import Tile, power, read, write
+from echosight_runtime.acceleration.tile_fft import fill_centred, new_plan, transform
+from echosight_runtime.acceleration.vector import (
+    LANES,
+    spread,
+    square_root,
+    total,
+    where_above,
+    zeros,
+)
 from echosight_runtime.arrays import ComplexArray, FloatArray
-from echosight_runtime.compiled import borrowing, kernel, stage
 from echosight_runtime.focus.phase import dot, signed_bin
-from echosight_runtime.focus.tile import Tile, power, read, write
-from echosight_runtime.focus.tile_fft import fill_centred, new_plan, transform
 from echosight_runtime.focus.tiling import Tiling
-from echosight_runtime.focus.vector import LANES, spread, square_root, total, where_above, zeros
 
 TERMS = 12
 
@@ -69,7 +76,7 @@ def measure_aperture(image: ComplexArray, phasors: ComplexArray, tiling: Tiling)
     return Aperture(spectra, weight, _basis(weight), 1 / (dot(weight, weight) * length), brightness)
 
 
-@borrowing
+@inner_no_alloc
 def _clutter_amplitude(tile: Tile) -> float:
     roots = squares = filled = spread(0)
     for row in range(len(tile)):

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from echosight_runtime.acceleration.compiled import inner_no_alloc, stage
+from echosight_runtime.acceleration.tile import power, read, write
+from echosight_runtime.acceleration.tile_fft import fast_length, new_plan, phasor, transform
+from echosight_runtime.acceleration.vector import LANES, square_root, store, zeros
 from echosight_runtime.arrays import ComplexArray, FloatArray
-from echosight_runtime.compiled import borrowing, stage
-from echosight_runtime.focus.tile import power, read, write
-from echosight_runtime.focus.tile_fft import fast_length, new_plan, phasor, transform
-from echosight_runtime.focus.vector import LANES, square_root, store, zeros
 
-MOST_LINES = 64
-LEAST_DRIFT = 0.22  # cycles a pixel, end to end; a scene's own objects can mimic less than this
-LEAST_COHERENCE = 0.13
+MAX_LINES = 64
+MIN_DRIFT = 0.22  # cycles a pixel, end to end; a scene's own objects can mimic less than this
+MIN_COHERENCE = 0.13
 
 
 class Carrier(NamedTuple):
@@ -33,8 +33,8 @@ def measure_carrier(image: ComplexArray) -> Carrier:
     steps = zeros((4, count), np.float32)
     trust = _add_phase_steps(image, steps)
     drift, strength = _strongest_tone(steps[0], steps[1])
-    chance = 3.5 / np.sqrt(count * min(height, MOST_LINES))
-    if abs(drift) * count < LEAST_DRIFT or strength < trust * max(LEAST_COHERENCE, chance):
+    chance = 3.5 / np.sqrt(count * min(height, MAX_LINES))
+    if abs(drift) * count < MIN_DRIFT or strength < trust * max(MIN_COHERENCE, chance):
         drift = 0.0
     steady = np.complex128(0)
     for column in range(count):
@@ -49,7 +49,7 @@ def measure_carrier(image: ComplexArray) -> Carrier:
     return Carrier(centre, drift, phasors)
 
 
-@borrowing
+@inner_no_alloc
 def _mean_power(line: ComplexArray) -> float:
     energy = np.float32(0)
     for column in range(len(line)):
@@ -57,14 +57,14 @@ def _mean_power(line: ComplexArray) -> float:
     return float(energy) / len(line)
 
 
-@borrowing
+@inner_no_alloc
 def _add_phase_steps(image: ComplexArray, steps: FloatArray) -> float:
     """Sum the step from each column to the next over the clutter, and then by energy.
 
     A blurred bright point is a chirp itself, so only the clutter can be trusted to show drift.
     `steps` gets the real and imaginary parts of both. Returns the weight of all the clutter.
     """
-    skip = -(-len(image) // MOST_LINES)
+    skip = -(-len(image) // MAX_LINES)
     inverse_sum = filled = weights = 1e-30
     for row in range(0, len(image), skip):
         level = _mean_power(image[row])

@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 
 from echosight_runtime.arrays import Array, ComplexArray
-from echosight_runtime.chip import Chip
+from echosight_runtime.data.chip import Chip
+from echosight_runtime.data.geometry import Direction
+from echosight_runtime.data.pixels import Pixels, as_given, clean_pixels, data_bounds, scaled
+from echosight_runtime.data.results import Focused
 from echosight_runtime.errors import InputError
 from echosight_runtime.focus.aperture import measure_aperture
 from echosight_runtime.focus.carrier import measure_carrier
@@ -15,12 +18,9 @@ from echosight_runtime.focus.judge import Judge
 from echosight_runtime.focus.loop import Loop
 from echosight_runtime.focus.refocus import leans_left, refocus_image
 from echosight_runtime.focus.tiling import SMALLEST_SIDE, best_tiles, range_oversampling
-from echosight_runtime.geometry import Direction
-from echosight_runtime.pixels import Pixels, as_given, clean_pixels, data_bounds, scaled
-from echosight_runtime.results import Focused
 
 BOTH_AXES: tuple[Direction, ...] = ("up", "right")
-FEWEST_LINES = 8
+MIN_LINES = 8
 UNRELATED = 0.4  # below this coherence, such as between two passes, only magnitudes compare
 
 
@@ -74,8 +74,8 @@ def _obstacle(chip: Chip, inside: Array) -> str | None:
         return "a geocoded image has no azimuth axis"
     if inside[0, 0] == inside[-1, -1] and (inside == inside[0, 0]).all():
         return "the chip is empty"
-    if len(inside) < FEWEST_LINES or inside.shape[1] < SMALLEST_SIDE:
-        return f"refocusing needs {FEWEST_LINES} pixels in range and {SMALLEST_SIDE} in azimuth"
+    if len(inside) < MIN_LINES or inside.shape[1] < SMALLEST_SIDE:
+        return f"refocusing needs {MIN_LINES} pixels in range and {SMALLEST_SIDE} in azimuth"
     return None
 
 

@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from echosight_runtime.arrays import ComplexArray, FloatArray
-from echosight_runtime.compiled import borrowing, integer, stage
-from echosight_runtime.focus.phase import spread_phase
-from echosight_runtime.focus.tile import RUN, power, read, scatter, write
-from echosight_runtime.focus.tile_fft import (
+from echosight_runtime.acceleration.compiled import inner_no_alloc, integer, stage
+from echosight_runtime.acceleration.tile import RUN, power, read, scatter, write
+from echosight_runtime.acceleration.tile_fft import (
     fast_length,
     fill_centred,
     new_plan,
@@ -14,7 +12,9 @@ from echosight_runtime.focus.tile_fft import (
     set_turns,
     transform,
 )
-from echosight_runtime.focus.vector import LANES, load, spread, total, zeros
+from echosight_runtime.acceleration.vector import LANES, load, spread, total, zeros
+from echosight_runtime.arrays import ComplexArray, FloatArray
+from echosight_runtime.focus.phase import spread_phase
 
 
 @stage
@@ -51,7 +51,7 @@ def remove_phase(
     return energy
 
 
-@borrowing
+@inner_no_alloc
 def _reach_px(phase: FloatArray, weight: FloatArray) -> int:
     """How far the correction moves most of the energy: three times its typical group delay."""
     bins, square = len(phase), 0.0

@@ -2,21 +2,21 @@
 
 import numpy as np
 
+from echosight_runtime.acceleration.compiled import inner_no_alloc, stage
+from echosight_runtime.acceleration.tile_fft import Plan
+from echosight_runtime.acceleration.vector import zeros
 from echosight_runtime.arrays import FloatArray
-from echosight_runtime.compiled import borrowing, stage
 from echosight_runtime.focus.phase import dot
 from echosight_runtime.focus.pixel_cost import PixelModel, pixel_cost
-from echosight_runtime.focus.tile_fft import Plan
-from echosight_runtime.focus.vector import zeros
 
-MOST_STEPS = 12
+MAX_STEPS = 12
 LONGEST_STEP_RAD = 0.7
 SETTLED_RAD = 0.025
 SETTLED_NATS = 2.0
 CURVATURE_SHARE = 0.25  # the bins' own curvatures ignore their coupling, and overstate a term's
 
 
-@borrowing
+@inner_no_alloc
 def compose(point: FloatArray, basis: FloatArray, phase: FloatArray) -> None:
     """Write the phase that has the coefficients `point`."""
     for index in range(len(phase)):
@@ -43,7 +43,7 @@ def descend(
     slope, step, trial, change, bent = vectors[0], vectors[1], vectors[2], vectors[3], vectors[4]
     phase = zeros(bins, np.float32)
     cost, reach, length = 1e30, LONGEST_STEP_RAD, 0.0
-    for taken in range(MOST_STEPS + 1):
+    for taken in range(MAX_STEPS + 1):
         new_cost, pull = 0.0, zeros((1 if taken else 2, bins), np.float32)
         for term in range(terms):
             trial[term] = point[term] + step[term]
@@ -73,7 +73,7 @@ def descend(
             step[term] *= min(1.0, reach / length)
 
 
-@borrowing
+@inner_no_alloc
 def _guess_curvature(
     inverse: FloatArray, basis: FloatArray, curvatures: FloatArray, precision: FloatArray
 ) -> None:
@@ -85,7 +85,7 @@ def _guess_curvature(
         inverse[term, term] = 1 / (CURVATURE_SHARE * curvature + precision[term])
 
 
-@borrowing
+@inner_no_alloc
 def _learn_curvature(
     inverse: FloatArray, step: FloatArray, change: FloatArray, bent: FloatArray, fell: bool
 ) -> None:

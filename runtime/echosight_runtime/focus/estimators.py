@@ -5,8 +5,8 @@ from typing import TypeAlias
 
 import numpy as np
 
+from echosight_runtime.acceleration.compiled import stage
 from echosight_runtime.arrays import FloatArray
-from echosight_runtime.compiled import stage
 from echosight_runtime.errors import InputError
 from echosight_runtime.focus.aperture import Aperture
 from echosight_runtime.focus.likelihood import Likelihood, most_probable
@@ -23,7 +23,7 @@ ESTIMATORS: dict[str, Estimator] = {
     "likelihood": Likelihood(MIXED, terms=11, decay=1.6),
     "shadow": Likelihood(SHADOWS, terms=8),
     "pga": PhaseGradient(),
-    "pga-classic": PhaseGradient(iterations=10, widest=0.95, weighted=False, most_tiles=8),
+    "pga-classic": PhaseGradient(iterations=10, widest=0.95, weighted=False, max_tiles=8),
     "map-drift": MapDrift(),
 }
 DEFAULT_ESTIMATORS = ("likelihood", "shadow", "quadratic", "pga")

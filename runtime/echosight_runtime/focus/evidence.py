@@ -8,8 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from echosight_runtime.acceleration.compiled import inner_no_alloc, integer, stage
+from echosight_runtime.acceleration.tile import Tile
+from echosight_runtime.acceleration.tile_fft import new_plan
+from echosight_runtime.acceleration.vector import LANES, load, spread, store, zeros
 from echosight_runtime.arrays import FloatArray
-from echosight_runtime.compiled import borrowing, integer, stage
 from echosight_runtime.focus.aperture import Aperture
 from echosight_runtime.focus.phase import dot, without_shift
 from echosight_runtime.focus.pixel_cost import (
@@ -20,9 +23,6 @@ from echosight_runtime.focus.pixel_cost import (
     pixel_cost,
     smooth,
 )
-from echosight_runtime.focus.tile import Tile
-from echosight_runtime.focus.tile_fft import new_plan
-from echosight_runtime.focus.vector import LANES, load, spread, store, zeros
 
 FLOORS = (0.05, 1.0, 20.0)
 COSTS = 3 * len(FLOORS) + 1  # each floor after 0, 1 and 3 local means; and the peak of each line
@@ -98,7 +98,7 @@ def observe(
     return Versions(windows, _compare(costs, pulls, phases, weight, likeness), 1.0)
 
 
-@borrowing
+@inner_no_alloc
 def _summarise_pull(pull: FloatArray, basis: FloatArray, out: FloatArray) -> None:
     """How far, in each band of orders, the image still is from its own likelihood peak."""
     for term in range(len(basis)):
@@ -111,7 +111,7 @@ def _summarise_pull(pull: FloatArray, basis: FloatArray, out: FloatArray) -> Non
         out[index] = 0.5 * _soft(np.float64(out[index]))
 
 
-@borrowing
+@inner_no_alloc
 def _paint(maps: FloatArray, window: FloatArray, tile: int, tiles: int) -> None:
     """Copy a tile's middle into its band of the window. Too few, or too short, tiles repeat."""
     intensity, shown, (height, width) = maps[0], maps[1], window.shape
@@ -126,7 +126,7 @@ def _paint(maps: FloatArray, window: FloatArray, tile: int, tiles: int) -> None:
             row = row + 1 if row + 1 < bins else 0
 
 
-@borrowing
+@inner_no_alloc
 def _line_costs(intensity: FloatArray, costs: FloatArray, tile: int) -> None:
     peaks = spread(0)
     for at in range(0, intensity.size, LANES):
@@ -141,7 +141,7 @@ def _line_costs(intensity: FloatArray, costs: FloatArray, tile: int) -> None:
             store(costs[passes * len(FLOORS) + index], tile * LANES, sums)
 
 
-@borrowing
+@inner_no_alloc
 def _likeness(first: Tile, last: Tile) -> float:
     """Of neighbouring lines in two versions of a tile. Oversampled lines count for less."""
     alike = energy = 1e-30
@@ -158,7 +158,7 @@ def _likeness(first: Tile, last: Tile) -> float:
     return alike / energy
 
 
-@borrowing
+@inner_no_alloc
 def _soft(value: float) -> float:
     """Linear near zero and logarithmic beyond, keeping the sign."""
     return np.copysign(np.log(1 + abs(value)), value)
@@ -201,7 +201,7 @@ def _compare(
     return evidence
 
 
-@borrowing
+@inner_no_alloc
 def _roughness(
     first: FloatArray,
     second: FloatArray,

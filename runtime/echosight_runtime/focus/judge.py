@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from echosight_runtime.acceleration.compiled import inner_no_alloc, kernel
+from echosight_runtime.acceleration.vector import LANES, load, store, zeros
 from echosight_runtime.arrays import FloatArray
-from echosight_runtime.compiled import borrowing, kernel
 from echosight_runtime.focus.evidence import Versions
-from echosight_runtime.focus.vector import LANES, load, store, zeros
 
 BLOCK = 4 * LANES  # outputs that are summed side by side, which hides the latency of each sum
 
@@ -95,7 +95,7 @@ def _weigh(
     return probability, gain
 
 
-@borrowing
+@inner_no_alloc
 def _apply(layer: FloatArray, values: FloatArray, results: FloatArray) -> None:
     inputs, outputs = len(layer) - 1, layer.shape[1]
     for block in range(0, outputs, BLOCK):

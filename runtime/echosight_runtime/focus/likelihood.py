@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from echosight_runtime.acceleration.compiled import integer, stage
+from echosight_runtime.acceleration.tile_fft import new_plan
+from echosight_runtime.acceleration.vector import zeros
 from echosight_runtime.arrays import FloatArray
-from echosight_runtime.compiled import integer, stage
 from echosight_runtime.focus.aperture import TERMS, Aperture
 from echosight_runtime.focus.descent import compose, descend
 from echosight_runtime.focus.pixel_cost import PixelModel, new_maps, pixel_cost
-from echosight_runtime.focus.tile_fft import new_plan
-from echosight_runtime.focus.vector import zeros
 
 # Descent finds its way from about a radian off, so these quadratic starts leave no gap.
 QUADRATIC_STARTS_RAD = (0.0, -0.9, 0.9, -1.8, 1.8, -2.8, 2.8, -4.2, 4.2, -6.2, 6.2)

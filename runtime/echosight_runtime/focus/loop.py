@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from echosight_runtime.acceleration.compiled import kernel
 from echosight_runtime.arrays import FloatArray, IntArray
-from echosight_runtime.compiled import kernel
 from echosight_runtime.focus.aperture import Aperture
 from echosight_runtime.focus.estimators import Panel, propose
 from echosight_runtime.focus.evidence import Versions, observe
@@ -14,7 +14,7 @@ from echosight_runtime.focus.judge import Judge, Verdicts
 from echosight_runtime.focus.phase import distance
 from echosight_runtime.focus.shortlist import shortlist
 
-MOST_ROUNDS = 3
+MAX_ROUNDS = 3
 BRIGHT = 2.5
 FLAT = 0.82
 LARGE_STEP_RAD = 3.0  # after a smaller step, another round almost never finds more
@@ -65,7 +65,7 @@ class Loop:
     def __call__(self, aperture: Aperture, gate: Gate) -> Correction | None:
         """The best correction of the aperture, or None if it is better left alone."""
         accepted, current, held = None, aperture, np.zeros(aperture.bins, np.float32)
-        for rounds in range(1, MOST_ROUNDS + 1):
+        for rounds in range(1, MAX_ROUNDS + 1):
             proposing = self.estimators.arguments(current)
             phases, kept, versions = prepare_round(
                 aperture, current.spectra, *proposing, held, bool(accepted), self.judge.window_px

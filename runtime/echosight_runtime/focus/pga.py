@@ -5,13 +5,13 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
+from echosight_runtime.acceleration.compiled import inner_no_alloc, integer, stage
+from echosight_runtime.acceleration.tile import Tile, conjugate, power, read, write
+from echosight_runtime.acceleration.tile_fft import new_plan, refocus, set_turns, transform
+from echosight_runtime.acceleration.vector import LANES, spread, store, total, where_above, zeros
 from echosight_runtime.arrays import FloatArray
-from echosight_runtime.compiled import borrowing, integer, stage
 from echosight_runtime.focus.aperture import Aperture
 from echosight_runtime.focus.phase import without_shift
-from echosight_runtime.focus.tile import Tile, conjugate, power, read, write
-from echosight_runtime.focus.tile_fft import new_plan, refocus, set_turns, transform
-from echosight_runtime.focus.vector import LANES, spread, store, total, where_above, zeros
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class PhaseGradient:
     narrowest_px: float = 9.0
     weighted: bool = True
     """Weight each line by its signal-to-clutter ratio, and not by its energy."""
-    most_tiles: int = 3
+    max_tiles: int = 3
     lines: int = LANES
     """How many lines of each tile count: those whose peaks stand out most."""
 
@@ -42,8 +42,8 @@ class PhaseGradient:
 @stage
 def phase_gradient(aperture: Aperture, settings: FloatArray) -> FloatArray:
     """`settings` are the fields of a PhaseGradient."""
-    iterations, widest, narrowest_px, weighted, most_tiles, lines = settings
-    spectra, weight = aperture.spectra[: integer(most_tiles)], aperture.weight
+    iterations, widest, narrowest_px, weighted, max_tiles, lines = settings
+    spectra, weight = aperture.spectra[: integer(max_tiles)], aperture.weight
     bins = len(weight)
     plan, centred = new_plan(bins), zeros((bins, 2, LANES), np.float32)
     phase, lanes = zeros(bins, np.float32), zeros((3, LANES), np.float32)
@@ -69,7 +69,7 @@ def phase_gradient(aperture: Aperture, settings: FloatArray) -> FloatArray:
     return without_shift(phase, weight)
 
 
-@borrowing
+@inner_no_alloc
 def _centre_peaks(
     image: Tile, centred: Tile, reach: int, weighted: bool, lines: int, lanes: FloatArray
 ) -> None:

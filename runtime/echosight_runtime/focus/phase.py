@@ -2,17 +2,17 @@
 
 import numpy as np
 
+from echosight_runtime.acceleration.compiled import gil_kernel, inner_no_alloc, integer, kernel
+from echosight_runtime.acceleration.vector import zeros
 from echosight_runtime.arrays import FloatArray
-from echosight_runtime.compiled import borrowing, brief, integer, kernel
-from echosight_runtime.focus.vector import zeros
 
 
-@borrowing
+@inner_no_alloc
 def signed_bin(index: int, bins: int) -> int:
     return index - bins if 2 * index >= bins else index
 
 
-@borrowing
+@inner_no_alloc
 def dot(first: FloatArray, second: FloatArray) -> float:
     result = np.float32(0)
     for index in range(len(first)):
@@ -20,7 +20,7 @@ def dot(first: FloatArray, second: FloatArray) -> float:
     return float(result)
 
 
-@brief
+@gil_kernel
 def distance(first: FloatArray, second: FloatArray, weight: FloatArray) -> float:
     """The root mean square of the difference."""
     square = np.float32(0)
@@ -29,7 +29,7 @@ def distance(first: FloatArray, second: FloatArray, weight: FloatArray) -> float
     return np.sqrt(square)
 
 
-@borrowing
+@inner_no_alloc
 def phase_at(phase: FloatArray, frequency: float) -> float:
     """Interpolated at any cycles a pixel, but never across the two ends of the spectrum."""
     half = len(phase) // 2

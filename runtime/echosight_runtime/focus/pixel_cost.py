@@ -4,11 +4,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from echosight_runtime.acceleration.compiled import inner, inner_no_alloc
+from echosight_runtime.acceleration.tile import Tile, conjugate, power, read, write
+from echosight_runtime.acceleration.tile_fft import Plan, refocus, set_turns, transform
+from echosight_runtime.acceleration.vector import (
+    LANES,
+    beside,
+    load,
+    split,
+    spread,
+    store,
+    total,
+    zeros,
+)
 from echosight_runtime.arrays import FloatArray
-from echosight_runtime.compiled import borrowing, inner
-from echosight_runtime.focus.tile import Tile, conjugate, power, read, write
-from echosight_runtime.focus.tile_fft import Plan, refocus, set_turns, transform
-from echosight_runtime.focus.vector import LANES, beside, load, split, spread, store, total, zeros
 
 
 class PixelModel(NamedTuple):
@@ -37,7 +46,7 @@ def new_maps(bins: int) -> FloatArray:
     return zeros((2, bins, LANES), np.float32)
 
 
-@borrowing
+@inner_no_alloc
 def logarithm(values: Any) -> Any:
     mantissa, exponent = split(values)
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
@@ -45,7 +54,7 @@ def logarithm(values: Any) -> Any:
     return exponent * 0.69314718 + ratio * (2.0 + square * (0.6656 + square * 0.4435))
 
 
-@borrowing
+@inner_no_alloc
 def pixel_cost(
     spectra: FloatArray,
     phase: FloatArray,
@@ -68,7 +77,7 @@ def pixel_cost(
     return cost
 
 
-@borrowing
+@inner_no_alloc
 def _image_cost(image: Tile, model: PixelModel, maps: FloatArray) -> float:
     """Leaves the intensity in maps[0] and its local mean in maps[1]."""
     intensity, local, cost = maps[0], maps[1], 0.0
@@ -83,7 +92,7 @@ def _image_cost(image: Tile, model: PixelModel, maps: FloatArray) -> float:
     return cost
 
 
-@borrowing
+@inner_no_alloc
 def lane_log_sums(values: FloatArray, floor: float) -> Any:
     sums = spread(0)
     for at in range(0, values.size, 4 * LANES):  # one logarithm serves a product of four
@@ -93,7 +102,7 @@ def lane_log_sums(values: FloatArray, floor: float) -> Any:
     return sums
 
 
-@borrowing
+@inner_no_alloc
 def smooth(values: FloatArray, smoothed: FloatArray) -> None:
     """A 3 x 3 mean, which may be in place. Azimuth wraps round and so, harmlessly, does range."""
     last = values.size - LANES
@@ -106,7 +115,7 @@ def smooth(values: FloatArray, smoothed: FloatArray) -> None:
         before, here = here, after
 
 
-@borrowing
+@inner_no_alloc
 def _add_pull(
     spectrum: Tile, model: PixelModel, plan: Plan, maps: FloatArray, pull: FloatArray
 ) -> None:

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from echosight_runtime.acceleration.compiled import gil_kernel, inner_no_alloc, kernel, stage
+from echosight_runtime.acceleration.vector import zeros
 from echosight_runtime.arrays import ComplexArray, FloatArray, IntArray
-from echosight_runtime.compiled import borrowing, brief, kernel, stage
 from echosight_runtime.focus.aperture import Aperture, measure_aperture
 from echosight_runtime.focus.carrier import Carrier, measure_carrier
 from echosight_runtime.focus.correction import remove_phase
@@ -13,9 +14,8 @@ from echosight_runtime.focus.loop import Correction, Gate, Loop
 from echosight_runtime.focus.phase import phase_at, spread_phase
 from echosight_runtime.focus.stripmap import correct_blocks, estimate_blocks, find_suspects
 from echosight_runtime.focus.tiling import best_tiles, range_oversampling
-from echosight_runtime.focus.vector import zeros
 
-LEAST_ENERGY_KEPT = 0.7  # a correction that throws more out of the chip has found nothing in it
+MIN_ENERGY_KEPT = 0.7  # a correction that throws more out of the chip has found nothing in it
 
 
 class Refocused(NamedTuple):
@@ -79,7 +79,7 @@ def correct(
     corrected = False
     if len(phase):
         result = np.empty(image.shape, np.complex64)
-        if remove_phase(image, phasors, phase, weight, result) >= LEAST_ENERGY_KEPT * energy:
+        if remove_phase(image, phasors, phase, weight, result) >= MIN_ENERGY_KEPT * energy:
             image, corrected = result, True
     suspects = find_suspects(image, phasors)
     if mirrored:
@@ -87,7 +87,7 @@ def correct(
     return image, corrected, suspects
 
 
-@borrowing
+@inner_no_alloc
 def _mirror(source: ComplexArray, target: ComplexArray) -> None:
     """Reverse azimuth, which may be in place."""
     width = source.shape[1]
@@ -97,7 +97,7 @@ def _mirror(source: ComplexArray, target: ComplexArray) -> None:
             target[row, left], target[row, right] = source[row, right], source[row, left]
 
 
-@brief
+@gil_kernel
 def _as_reported(
     phases: FloatArray, weight: FloatArray, centre: float, bins: int, mirrored: bool
 ) -> tuple[FloatArray, float]:

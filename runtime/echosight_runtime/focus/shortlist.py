@@ -2,16 +2,16 @@
 
 import numpy as np
 
+from echosight_runtime.acceleration.compiled import stage
+from echosight_runtime.acceleration.tile_fft import new_plan
+from echosight_runtime.acceleration.vector import zeros
 from echosight_runtime.arrays import FloatArray, IntArray
-from echosight_runtime.compiled import stage
 from echosight_runtime.focus.aperture import Aperture
 from echosight_runtime.focus.phase import distance
 from echosight_runtime.focus.pixel_cost import MIXED, new_maps, pixel_cost
-from echosight_runtime.focus.tile_fft import new_plan
-from echosight_runtime.focus.vector import zeros
 
-LEAST_STEP_RAD = 0.15  # phases r radians apart differ by at most r squared in squared coherence
-LEAST_NATS = 5.0  # fitting bare speckle gains about this much
+MIN_STEP_RAD = 0.15  # phases r radians apart differ by at most r squared in squared coherence
+MIN_NATS = 5.0  # fitting bare speckle gains about this much
 
 
 @stage
@@ -27,12 +27,12 @@ def shortlist(
     plan, maps, no_pull = new_plan(bins), new_maps(bins), zeros((0, bins), np.float32)
     phases, kept = zeros((len(steps) + 2, bins), np.float32), zeros(len(steps), np.intp)
     count, no_step = 0, phases[-1]
-    bar = pixel_cost(spectra, no_step, MIXED, plan, maps, no_pull) - LEAST_NATS
+    bar = pixel_cost(spectra, no_step, MIXED, plan, maps, no_pull) - MIN_NATS
     for index in range(len(steps)):
         step = steps[index]
-        novel = distance(step, no_step, weight) > LEAST_STEP_RAD
+        novel = distance(step, no_step, weight) > MIN_STEP_RAD
         for earlier in range(count):
-            novel &= distance(step, steps[kept[earlier]], weight) > LEAST_STEP_RAD
+            novel &= distance(step, steps[kept[earlier]], weight) > MIN_STEP_RAD
         if novel and pixel_cost(spectra, step, MIXED, plan, maps, no_pull) < bar:
             kept[count] = index
             count += 1

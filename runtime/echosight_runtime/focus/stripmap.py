@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import fft
 
+from echosight_runtime.acceleration.compiled import gil_kernel, integer, stage
+from echosight_runtime.acceleration.tile_fft import new_plan
+from echosight_runtime.acceleration.vector import LANES, zeros
 from echosight_runtime.arrays import ComplexArray, FloatArray, IntArray
-from echosight_runtime.compiled import brief, integer, stage
 from echosight_runtime.focus.aperture import Aperture, measure_aperture
 from echosight_runtime.focus.loop import Correction, Gate, Loop
 from echosight_runtime.focus.phase import spread_phase
 from echosight_runtime.focus.pixel_cost import MIXED, new_maps, pixel_cost
-from echosight_runtime.focus.tile_fft import new_plan
 from echosight_runtime.focus.tiling import Tiling, choose_tiles, starts, tile_contrast
-from echosight_runtime.focus.vector import LANES, zeros
 
 BLOCK_PX = 64
 SMALLEST_SIDE_PX = 112  # anything less has room for only one block
@@ -55,7 +55,7 @@ def estimate_blocks(
     return Blocks(rows, columns, corrections) if corrections else None
 
 
-@brief
+@gil_kernel
 def _block_starts(height: int, width: int) -> tuple[IntArray, IntArray]:
     side = integer(BLOCK_PX)
     return starts(height, side, side), starts(width, side, side // 2)

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from echosight_runtime.acceleration.compiled import inner, inner_no_alloc, integer, kernel
+from echosight_runtime.acceleration.vector import LANES, zeros
 from echosight_runtime.arrays import ComplexArray, FloatArray, IntArray
-from echosight_runtime.compiled import borrowing, inner, integer, kernel
-from echosight_runtime.focus.vector import LANES, zeros
 
 LENGTHS = (16, 20, 24, 32, 40, 48, 64, 80, 96)
 SMALLEST_SIDE = LENGTHS[0]
-MOST_PIXELS = 7680
-MOST_TILES = 10
+MAX_PIXELS = 7680
+MAX_TILES = 10
 
 
 class Tiling(NamedTuple):
@@ -37,7 +37,7 @@ def best_tiles(image: ComplexArray, row_step: int) -> Tiling:
     rows = starts(-(-len(image) // row_step), height, height)
     columns = starts(image.shape[1], length, length // 4)
     contrast = tile_contrast(image, rows, columns, length, row_step)
-    corners = zeros((min(MOST_TILES, MOST_PIXELS // (LANES * length)), 2), np.intp)
+    corners = zeros((min(MAX_TILES, MAX_PIXELS // (LANES * length)), 2), np.intp)
     for found in range(len(corners)):
         best, band, left = np.float32(-1), 0, 0
         for row in range(len(rows)):
@@ -108,7 +108,7 @@ def tile_contrast(
     return contrast
 
 
-@borrowing
+@inner_no_alloc
 def _sum_lines(image: ComplexArray, top: int, row_step: int, sums: FloatArray) -> None:
     """The power, the amplitude and the count of pixels with data, in each column of a band."""
     for column in range(image.shape[1]):

@@ -16,8 +16,8 @@ from echosight_runtime.recognition.confidence import Witness
 from echosight_runtime.recognition.head import Head, Views, squared_distances
 from echosight_runtime.recognition.neighbours import nearest_neighbours
 
-MOST_LEARNED = 1200
-MOST_A_CLASS = 120
+MAX_LEARNED = 1200
+MAX_PER_CLASS = 120
 
 AXES = 192
 WHITENING = 0.25  # 1 would give every axis the same weight
@@ -29,7 +29,7 @@ FAR_LEAK, NEAR_LEAK = 1e-3, 0.05
 OPINION = 0.3  # the weight of the head's scores, against the examples' own classes
 DOUBT = 0.15  # the lead with which a head of one example a class overrules a chain
 REACH = 0.5  # what being well within a class's reach adds to the chance of being known
-LEAST_FAMILIAR = 0.7
+MIN_FAMILIAR = 0.7
 SURE_SHARE = 0.95
 _CHUNK = 1024
 
@@ -61,10 +61,10 @@ def label_archive(
     known = Witness(views, ground)(archive).probabilities(calibration)[:, 0]
     known = np.r_[known, np.ones(linked)]
     nearby = _spread(links, np.c_[known, scores], NEAR_LEAK)[:count]
-    familiar = nearby[:, 0] + REACH * np.minimum(reach.max(axis=1), 1) > LEAST_FAMILIAR
+    familiar = nearby[:, 0] + REACH * np.minimum(reach.max(axis=1), 1) > MIN_FAMILIAR
     lead = nearby[:, 1:].max(axis=1) - nearby[np.arange(count), 1 + guesses]
     trusted = familiar & (lead < DOUBT / math.sqrt(np.median(sizes)))
-    most = min(MOST_A_CLASS, max(1, MOST_LEARNED // classes))
+    most = min(MAX_PER_CLASS, max(1, MAX_LEARNED // classes))
     chosen = np.concatenate(
         [_surest(margins, trusted & (guesses == n), most) for n in range(classes)]
     )

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from echosight_runtime.acceleration.compiled import kernel
 from echosight_runtime.arrays import Array, FloatArray
-from echosight_runtime.compiled import kernel
 
 Box = tuple[int, int, int, int]
 """Top, left, height and width."""

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from echosight_runtime.acceleration.compiled import gil_kernel, inner_no_alloc, kernel
 from echosight_runtime.arrays import FloatArray, IntArray
-from echosight_runtime.compiled import borrowing, brief, kernel
 from echosight_runtime.recognition.head import Head, Views, squared_distances
 
 CLUES = 14
@@ -61,7 +61,7 @@ def _typical(distances: FloatArray, views: Views, default: float) -> FloatArray:
     return np.exp((sums + 8 * overall) / (sizes + 8))
 
 
-@brief
+@gil_kernel
 def _logistic(clues: FloatArray, calibration: FloatArray) -> FloatArray:
     chances = np.empty((len(clues), 2))
     for chip in range(len(clues)):
@@ -105,7 +105,7 @@ def _testify(
     return guesses, views, clues
 
 
-@borrowing
+@inner_no_alloc
 def _fill_clues(
     distances: FloatArray,
     classes: IntArray,

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from echosight_runtime.arrays import FloatArray
-from echosight_runtime.chip import Chip, Sensor
+from echosight_runtime.data.chip import Chip, Sensor
+from echosight_runtime.data.pixels import clean_pixels
 from echosight_runtime.errors import InputError
-from echosight_runtime.pixels import clean_pixels
 from echosight_runtime.recognition.examples import Example, at_spacing, compact
 from echosight_runtime.recognition.framing import choose_framing
 from echosight_runtime.recognition.gallery import Confusion, EnrolmentReport, Gallery
@@ -20,8 +20,8 @@ from echosight_runtime.recognition.poses import TRUE_POSES, plan_views
 from echosight_runtime.recognition.recogniser import Extractor, embed_examples, labelled_views
 from echosight_runtime.recognition.window import Framing
 
-MOST_EXAMPLES = 5_000
-MOST_ARCHIVED = 100_000
+MAX_EXAMPLES = 5_000
+MAX_ARCHIVED = 100_000
 EXAMPLE_FIELDS = 3.0  # kept round an example, so that the field of view can later grow
 ARCHIVE_FIELDS = 1.0
 
@@ -38,9 +38,9 @@ def enrol(
     kept = _remaining(base, remove)
     if len(chips) != len(labels):
         raise InputError(f"{len(chips)} chips but {len(labels)} labels")
-    if not 0 < len(kept) + len(chips) <= MOST_EXAMPLES:
+    if not 0 < len(kept) + len(chips) <= MAX_EXAMPLES:
         raise InputError(
-            f"a gallery needs from 1 to {MOST_EXAMPLES:,} examples, not {len(kept) + len(chips):,}"
+            f"a gallery needs from 1 to {MAX_EXAMPLES:,} examples, not {len(kept) + len(chips):,}"
         )
     sensor = _common_sensor(chips, base)
     given = [
@@ -122,9 +122,9 @@ def _embed_archive(
 ) -> tuple[list[Example], FloatArray]:
     """Keeps only each chip's field of view and features, so the archive can stream past."""
     pool = list(earlier)
-    for index, chip in enumerate(islice(archive, MOST_ARCHIVED + 1)):
-        if index == MOST_ARCHIVED:
-            raise InputError(f"an archive may hold at most {MOST_ARCHIVED:,} chips")
+    for index, chip in enumerate(islice(archive, MAX_ARCHIVED + 1)):
+        if index == MAX_ARCHIVED:
+            raise InputError(f"an archive may hold at most {MAX_ARCHIVED:,} chips")
         try:
             amplitude = example_amplitude(chip, sensor, index)
         except InputError:

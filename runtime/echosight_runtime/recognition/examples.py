@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from echosight_runtime.acceleration.compiled import kernel
 from echosight_runtime.arrays import Array, FloatArray
-from echosight_runtime.compiled import kernel
+from echosight_runtime.data.pixels import data_bounds
 from echosight_runtime.errors import InputError
-from echosight_runtime.pixels import data_bounds
 from echosight_runtime.recognition.window import Framing, cut_window, field_of_view
 
 KEPT_SIDE_PX = 256

@@ -12,7 +12,7 @@ FIELD_SHAPE = (1.25, 1.0)  # longer in range, for the shadow
 FIELD_PER_OBJECT = 1.9
 SMALLEST_FIELD_PX = 45
 TIGHT_SHARE = 0.4
-MOST_STUDIED = 60
+MAX_STUDIED = 60
 
 
 def choose_framing(amplitudes: Sequence[FloatArray]) -> Framing:
@@ -22,7 +22,7 @@ def choose_framing(amplitudes: Sequence[FloatArray]) -> Framing:
     """
     shapes = np.array([amplitude.shape for amplitude in amplitudes])
     studied = [
-        amplitudes[i] for i in np.unique(np.linspace(0, len(shapes) - 1, MOST_STUDIED, dtype=int))
+        amplitudes[i] for i in np.unique(np.linspace(0, len(shapes) - 1, MAX_STUDIED, dtype=int))
     ]
     ceiling = _ceiling(studied)
     extents = np.array([_object_extent_px(amplitude, ceiling) for amplitude in studied])

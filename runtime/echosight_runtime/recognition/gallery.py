@@ -12,14 +12,14 @@ import msgspec
 import numpy as np
 
 from echosight_runtime.arrays import Array
-from echosight_runtime.atomic import whole_file
-from echosight_runtime.chip import Sensor
+from echosight_runtime.data.chip import Sensor
 from echosight_runtime.errors import InputError
+from echosight_runtime.files.atomic import whole_file
 from echosight_runtime.recognition.examples import Example
 from echosight_runtime.recognition.window import Framing
 
 VERSION = 1
-MOST_FILE_BYTES = 2**31
+MAX_FILE_BYTES = 2**31
 
 
 class Confusion(msgspec.Struct, frozen=True):
@@ -86,7 +86,7 @@ class Gallery:
     @classmethod
     def load(cls, path: Path | str) -> "Gallery":
         try:
-            if Path(path).stat().st_size > MOST_FILE_BYTES:
+            if Path(path).stat().st_size > MAX_FILE_BYTES:
                 raise InputError("past the limit of 2 GiB for a gallery")
             return cls.from_bytes(Path(path).read_bytes())
         except OSError as error:
@@ -116,7 +116,7 @@ class Gallery:
     def from_bytes(cls, content: bytes) -> "Gallery":
         try:
             with zipfile.ZipFile(io.BytesIO(content)) as archive:
-                if sum(member.file_size for member in archive.infolist()) > MOST_FILE_BYTES:
+                if sum(member.file_size for member in archive.infolist()) > MAX_FILE_BYTES:
                     raise InputError("past the limit of 2 GiB for a gallery")
             with np.load(io.BytesIO(content)) as stored:
                 return cls._from_arrays(dict(stored))

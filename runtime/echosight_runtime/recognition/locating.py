@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from echosight_runtime.acceleration.compiled import inner, kernel
 from echosight_runtime.arrays import FloatArray
-from echosight_runtime.compiled import inner, kernel
 from echosight_runtime.recognition.clutter import Box, clutter_level, level_in, plain
 
 OBJECT_ROW = 0.62  # an object sits this far down its field, leaving room for the shadow

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from echosight_runtime.acceleration.compiled import kernel
 from echosight_runtime.arrays import FloatArray, IntArray, Rng
-from echosight_runtime.compiled import kernel
 
 EXACT_UP_TO = 3200
 TREES = 6

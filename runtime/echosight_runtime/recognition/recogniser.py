@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from echosight_runtime.arrays import FloatArray
-from echosight_runtime.chip import Chip
-from echosight_runtime.pixels import Pixels
+from echosight_runtime.data.chip import Chip
+from echosight_runtime.data.pixels import Pixels
+from echosight_runtime.data.results import Prediction
 from echosight_runtime.recognition.clutter import plain
 from echosight_runtime.recognition.confidence import Witness
 from echosight_runtime.recognition.examples import (
@@ -22,10 +23,9 @@ from echosight_runtime.recognition.gallery import Gallery
 from echosight_runtime.recognition.head import Views
 from echosight_runtime.recognition.poses import plan_views, posed
 from echosight_runtime.recognition.window import Framing, field_of_view, window_and_field
-from echosight_runtime.results import Prediction
 
 ROUGHNESS_TOLERANCE = 1.55
-LEAST_KNOWN = 0.35  # a doubtful name, with its low confidence, serves better than none
+MIN_KNOWN = 0.35  # a doubtful name, with its low confidence, serves better than none
 
 Embed = Callable[[FloatArray], FloatArray]
 
@@ -134,7 +134,7 @@ def _prediction(
 ) -> Prediction:
     if objection:
         return Prediction(None, nearest, 0.0, example, objection)
-    if known < LEAST_KNOWN:
+    if known < MIN_KNOWN:
         return Prediction(None, nearest, known * right, example, "unlike every enrolled class")
     return Prediction(nearest, nearest, known * right, example)
 

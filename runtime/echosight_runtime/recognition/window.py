@@ -8,8 +8,8 @@ import math
 import msgspec
 import numpy as np
 
+from echosight_runtime.acceleration.compiled import gil_kernel, inner, kernel, stage
 from echosight_runtime.arrays import Array, FloatArray
-from echosight_runtime.compiled import brief, inner, kernel, stage
 from echosight_runtime.recognition.clutter import Box, level_in, plain
 from echosight_runtime.recognition.locating import place_field
 
@@ -84,7 +84,7 @@ def _window(
     return window, box
 
 
-@brief
+@gil_kernel
 def _tone_gain(ceiling: float) -> float:
     return CEILING_TONE / math.log((ceiling + SPECKLE_FLOOR) / (1 + SPECKLE_FLOOR))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from echosight_runtime.arrays import ComplexArray, FloatArray, Rng
-from echosight_runtime.chip import Chip
+from echosight_runtime.data.chip import Chip
 from echosight_runtime.focus.aperture import measure_aperture
 from echosight_runtime.focus.chips import pair_versions
 from echosight_runtime.focus.estimators import ESTIMATORS

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from echosight_runtime.arrays import BoolArray, FloatArray, IntArray, Rng
+from echosight_runtime.data.geometry import Direction
 from echosight_runtime.errors import InputError
-from echosight_runtime.geometry import Direction
 from echosight_runtime.settings import overridden
 from echosight_train.checkpoint import MODEL_FILE, Checkpoint
 from echosight_train.dafi.borrowed_phase import pair_case

@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 
 from echosight_runtime.arrays import Rng
-from echosight_runtime.chip import Chip
+from echosight_runtime.data.chip import Chip
+from echosight_runtime.data.geometry import Direction
 from echosight_runtime.errors import InputError
-from echosight_runtime.geometry import Direction
-from echosight_runtime.readers.files import read_chips
-from echosight_runtime.tables import read_table
+from echosight_runtime.files.readers.files import read_chips
 from echosight_simulation.motion import blurred, with_phase_error
 from echosight_train.dafi.borrowed_phase import pga_phase
 from echosight_train.dafi.proposals import IN_FOCUS_SHARE, cropped, qualities
 from echosight_train.dafi.truths import Truths, centred
+from echosight_train.tables import read_table
 
 CLEAR_GAIN = 0.1  # the paper, too, kept only the pairs that were beyond dispute
 

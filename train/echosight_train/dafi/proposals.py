@@ -73,7 +73,7 @@ def _wild_pga(aperture: Aperture, rng: Rng) -> FloatArray:
         widest=rng.uniform(0.4, 0.98),
         narrowest_px=rng.uniform(4, 14),
         weighted=rng.random() < 0.1,
-        most_tiles=int(rng.integers(2, 7)),
+        max_tiles=int(rng.integers(2, 7)),
         lines=int(rng.choice([3, 5, 5, 8, 16])),
     )
     return estimate(aperture)

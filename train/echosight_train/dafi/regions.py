@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from echosight_runtime.arrays import ComplexArray
-from echosight_runtime.chip import Chip
+from echosight_runtime.data.chip import Chip
+from echosight_runtime.data.geometry import Direction
+from echosight_runtime.data.pixels import clean_pixels, data_bounds
 from echosight_runtime.errors import InputError
-from echosight_runtime.geometry import Direction
-from echosight_runtime.pixels import clean_pixels, data_bounds
-from echosight_runtime.readers.files import read_chips
-from echosight_runtime.readers.folders import image_files
-from echosight_runtime.tables import read_table
+from echosight_runtime.files.readers.files import read_chips
+from echosight_runtime.files.readers.folders import image_files
 from echosight_train.dafi.recipe import DafiRecipe
+from echosight_train.tables import read_table
 
 SMALLEST_PX = 32
 RUN = 16  # where no region is given, chips stored together probably lay together

@@ -17,7 +17,7 @@ from echosight_train.ftl.simulated import SURVEY_CLASSES as CLASSES
 from echosight_train.ftl.simulated import SURVEY_VIEWS as VIEWS
 from echosight_train.ftl.simulated import simulated_survey
 
-MOST_SHOTS = 16
+MAX_SHOTS = 16
 EPISODES_A_SURVEY = 40
 SHARES = {"known": 0.55, "stranger": 0.33, "ground": 0.12}  # what a vehicle is assumed to meet
 
@@ -66,7 +66,7 @@ def _episodes(
         order, views = rng.permutation(CLASSES), rng.permutation(VIEWS)
         ways, shots = (
             rng.choice([1, 2, 3, 5, 7, 7, 8]),
-            rng.choice([1, 1, 2, 3, 5, 10, 10, MOST_SHOTS]),
+            rng.choice([1, 1, 2, 3, 5, 10, 10, MAX_SHOTS]),
         )
         shown = described[np.ix_(poses, order[:ways], views[:shots])]
         features = shown.reshape(-1, shown.shape[-1])

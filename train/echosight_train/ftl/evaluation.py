@@ -9,7 +9,7 @@ import numpy as np
 from torch import nn
 
 from echosight_runtime.arrays import FloatArray
-from echosight_runtime.chip import Sensor
+from echosight_runtime.data.chip import Sensor
 from echosight_runtime.errors import InputError
 from echosight_runtime.recognition.framing import choose_framing
 from echosight_runtime.recognition.window import cut_window

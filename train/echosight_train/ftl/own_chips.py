@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from echosight_runtime.arrays import FloatArray, IntArray, Rng
-from echosight_runtime.chip import Sensor
+from echosight_runtime.data.chip import Sensor
 from echosight_runtime.errors import InputError
-from echosight_runtime.readers.files import read_chips
-from echosight_runtime.readers.folders import image_files, labelled_files
+from echosight_runtime.files.readers.files import read_chips
+from echosight_runtime.files.readers.folders import image_files, labelled_files
 from echosight_runtime.recognition.enrolment import example_amplitude
 from echosight_runtime.recognition.framing import choose_framing
 from echosight_runtime.recognition.window import Framing

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from echosight_runtime.chip import Sensor
+from echosight_runtime.data.chip import Sensor
 from echosight_runtime.settings import Settings
 from echosight_train.resnet import Backbone
 from echosight_train.schedule import Schedule

@@ -24,7 +24,7 @@ View = tuple[FloatArray, Framing]
 CANVAS = (96, 72)
 FIELD_PX = (80.0, 64.0)
 SURVEY_CLASSES, SURVEY_VIEWS = 10, 22
-MOST_KEPT = 3000  # objects, which take longer to build than to image
+MAX_KEPT = 3000  # objects, which take longer to build than to image
 
 Thing = TypeVar("Thing")
 
@@ -43,7 +43,7 @@ class SimulatedEngine(Generic[Thing]):
 
     def view(self, label: int, rng: Rng) -> View:
         if label not in self._targets:
-            if len(self._targets) == MOST_KEPT:
+            if len(self._targets) == MAX_KEPT:
                 self._targets.popitem()
             self._targets[label] = self.make_target(np.random.default_rng([self.seed, label, 0]))
         survey = np.random.default_rng([self.seed, 0 if self.one_survey else label, 1])

@@ -1,0 +1,23 @@
+"""The `demo` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from echosight.cli.options import say
+
+app = typer.Typer()
+
+
+@app.command()
+def demo(
+    out: Annotated[Path, typer.Option(help="Where the survey and its report go.")] = Path(
+        "echosight-demo"
+    ),
+    seed: Annotated[int, typer.Option(min=0, help="Another survey.")] = 0,
+) -> None:
+    """Take a simulated survey through the whole chain, and write a report to look at."""
+    from echosight.demo import run_demo
+
+    run_demo(out, seed, say)

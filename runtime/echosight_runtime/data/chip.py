@@ -1,0 +1,186 @@
+"""An image, and what is known about it."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from numbers import Real
+from typing import Annotated, Any, Literal, get_args
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+
+from echosight_runtime.arrays import Array
+from echosight_runtime.data.geometry import Corners, Direction, Geometry, Position, SideLooking
+from echosight_runtime.data.lazy_image import LazyImage
+from echosight_runtime.errors import InputError
+from echosight_runtime.settings import Settings
+
+Scale = Literal["amplitude", "power", "decibels"]
+Spacing = float | tuple[float, float]
+Box = tuple[float, float, float, float]
+"""Left, top, right and bottom. The last two lie just past the object."""
+
+_CHOICES = {"range_direction": get_args(Direction), "scale": get_args(Scale)}
+
+MAX_CHIP_PIXELS = 2**26
+"""8,192 x 8,192. Larger images are scenes, which only detection reads, a tile at a time."""
+
+
+class Detection(msgspec.Struct, frozen=True):
+    """Where in its scene an object was found, and its size."""
+
+    row: float
+    column: float
+    length_px: float
+    width_px: float
+    contrast_db: float
+    top: int = 0
+    left: int = 0
+    """Where in the scene the chip begins."""
+    length_m: float | None = None
+    width_m: float | None = None
+    position: Position | None = None
+    box: Box | None = None
+    """In the scene's own pixels. Results stored by 0.1.0 have none, and no score."""
+    score: float | None = None
+    """The probability that it is an object that is sought."""
+    orientation_deg: float | None = None
+    """Of its length on the ground, clockwise from true north, from 0 to 180."""
+    height_m: float | None = None
+    """From the length of its shadow."""
+
+
+@dataclass(frozen=True, eq=False)
+class Chip:
+    """A 2-D image, complex or magnitude, of any size and gain."""
+
+    image: Array
+    _: KW_ONLY
+    id: str | None = None
+    source: str | None = None
+    range_direction: Direction | None = None
+    """Where shadows point in the array."""
+    pixel_spacing: Spacing | None = None
+    """Metres: one figure, or (range, azimuth)."""
+    scale: Scale | None = None
+    """What the values of a magnitude image mean."""
+    time: float | None = None
+    """Seconds since 1970, UTC."""
+    geometry: Geometry | None = None
+    geocoded: bool = False
+    """Resampled to a map, so that azimuth is no longer an axis and it cannot be refocused."""
+    detection: Detection | None = None
+    unlocated: str | None = None
+    """Why its file gives no geometry, where a reader knows."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.image, np.ndarray | LazyImage):
+            object.__setattr__(self, "image", np.asarray(self.image))
+        shape, dtype = self.image.shape, self.image.dtype
+        if len(shape) != 2 or 0 in shape:
+            raise InputError(f"shape {shape} is not a chip; expected a 2-D array with pixels in it")
+        if dtype.kind not in "iufc":
+            raise InputError(f"values of type {dtype} are not pixels; expected real or complex")
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) is not None and value not in choices:
+                raise InputError(f"{name} is {value!r}; expected one of {', '.join(choices)}")
+        if self.pixel_spacing is not None:
+            _spacing_pair(self.pixel_spacing)
+
+    @property
+    def spacing_m(self) -> tuple[float, float] | None:
+        return None if self.pixel_spacing is None else _spacing_pair(self.pixel_spacing)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.image.shape[0], self.image.shape[1]
+
+    @property
+    def is_complex(self) -> bool:
+        return self.image.dtype.kind == "c"
+
+    def with_defaults(self, **facts: Any) -> "Chip":
+        """This chip, with the facts that it does not state filled in."""
+        lacking = {
+            name: value
+            for name, value in facts.items()
+            if value is not None and getattr(self, name) is None
+        }
+        return replace(self, **lacking) if lacking else self
+
+    def loaded(self) -> "Chip":
+        """This chip with its pixels in memory."""
+        rows, columns = self.image.shape
+        if rows * columns > MAX_CHIP_PIXELS:
+            raise InputError(
+                f"{rows:,} x {columns:,} is past the limit of {MAX_CHIP_PIXELS:,} pixels for one "
+                "chip; find the objects in it with --detect"
+            )
+        return self if isinstance(self.image, np.ndarray) else replace(self, image=self.image[:, :])
+
+
+class Sensor(Settings, frozen=True, omit_defaults=True):
+    """What holds for every chip from one sensor."""
+
+    range_direction: Direction | None = None
+    scale: Scale | None = None
+    pixel_spacing: Spacing | None = None
+
+    def __post_init__(self) -> None:
+        # Not by Meta: a constrained float in a union with a tuple crashes msgspec 0.23.
+        if self.pixel_spacing is not None:
+            _spacing_pair(self.pixel_spacing)
+
+    @property
+    def spacing_m(self) -> tuple[float, float] | None:
+        return None if self.pixel_spacing is None else _spacing_pair(self.pixel_spacing)
+
+    def over(self, defaults: "Sensor") -> "Sensor":
+        """With `defaults` standing for whatever this one leaves unstated."""
+        return Sensor(**defaults.facts() | self.facts())
+
+    def facts(self) -> dict[str, Any]:
+        return {k: value for k, value in msgspec.structs.asdict(self).items() if value is not None}
+
+
+class Metadata(Sensor, frozen=True):
+    """What can be said of a bare array, on the wire or in a sidecar file."""
+
+    id: Annotated[str, Meta(min_length=1, max_length=1024)] | None = None
+    time: Annotated[float, Meta(ge=0, le=2**32 - 1)] | None = None
+    geometry: SideLooking | None = None
+    corners: Corners | None = None
+    geocoded: bool | None = None
+
+    def facts(self) -> dict[str, Any]:
+        facts = super().facts()
+        return {"geometry": facts.pop("corners")} | facts if self.corners else facts
+
+    @classmethod
+    def of(cls, chip: Chip) -> "Metadata":
+        """A geometry that only its file can give is reduced to the corners."""
+        side_looking = chip.geometry if isinstance(chip.geometry, SideLooking) else None
+        corners = None
+        if chip.geometry and not side_looking:
+            rows, columns = chip.image.shape
+            places = [
+                chip.geometry.locate(chip, r, c) for r in (0, rows - 1) for c in (0, columns - 1)
+            ]
+            named = dict(zip(Corners.__struct_fields__, places, strict=True))
+            corners = Corners(**named) if all(places) else None  # type: ignore[arg-type]
+        return cls(
+            range_direction=chip.range_direction,
+            scale=chip.scale,
+            pixel_spacing=chip.spacing_m,
+            id=chip.id,
+            time=chip.time,
+            geometry=side_looking,
+            corners=corners,
+            geocoded=chip.geocoded or None,
+        )
+
+
+def _spacing_pair(spacing: Any) -> tuple[float, float]:
+    pair = np.ravel([spacing, spacing] if isinstance(spacing, Real) else spacing).tolist()
+    if len(pair) != 2 or not all(isinstance(m, Real) and 1e-6 <= float(m) <= 1e6 for m in pair):
+        raise InputError(f"pixel_spacing is {spacing!r}; expected metres, or (range, azimuth)")
+    return float(pair[0]), float(pair[1])

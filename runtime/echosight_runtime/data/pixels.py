@@ -1,0 +1,178 @@
+"""Turns whatever array a chip holds into the one form that everything else works on.
+
+That form is upright: (range, azimuth), with shadows pointing up.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from echosight_runtime.acceleration.compiled import kernel
+from echosight_runtime.arrays import Array, BoolArray, ComplexArray, FloatArray
+from echosight_runtime.data.chip import Chip
+from echosight_runtime.data.geometry import Direction
+from echosight_runtime.errors import InputError
+
+BAND_LINES = 16
+FAINTEST = 1e-30  # the reciprocal of a smaller peak may not fit single precision
+WIDEST_DECIBELS = 300.0
+SPECKLE_STEP_DB = 4.77  # the median difference between two independent samples of speckle
+_FAINTEST_BITS, _BRIGHTEST_BITS = np.square([FAINTEST, 1 / FAINTEST]).view(np.int64).tolist()
+
+
+@dataclass(frozen=True)
+class Pixels:
+    values: Array
+    """Upright and contiguous, complex64 or float32 amplitude, at most 1, zero for no data."""
+    direction: Direction
+    """Where range pointed in the chip's own array."""
+    gain: float
+    """What `values` were divided by."""
+    missing: BoolArray | None
+    """Which pixels of the chip's own array hold no data, if any."""
+    misstated: bool = False
+    """Whether the values cannot be of the scale that the chip states, or is assumed to have."""
+
+    @property
+    def amplitude(self) -> FloatArray:
+        return np.abs(self.values) if self.values.dtype.kind == "c" else self.values
+
+    @property
+    def amplitude_as_given(self) -> FloatArray:
+        """Turned back to the orientation of the chip's own array."""
+        return np.ascontiguousarray(as_given(self.amplitude, self.direction))
+
+
+def upright(image: Array, direction: Direction) -> Array:
+    """A view, so writing to it writes to `image`. Azimuth keeps its order."""
+    lines = image.T if direction in ("left", "right") else image
+    return lines[::-1] if direction in ("down", "right") else lines
+
+
+def as_given(values: Array, direction: Direction) -> Array:
+    """The view that undoes `upright`."""
+    lines = values[::-1] if direction in ("down", "right") else values
+    return lines.T if direction in ("left", "right") else lines
+
+
+def clean_pixels(chip: Chip, direction: Direction) -> Pixels:
+    image, missing = chip.image, None
+    if type(image) is np.ndarray and image.dtype == np.complex64:
+        lines = upright(image, direction)
+        values = np.empty(lines.shape, np.complex64)
+        if gain := _normalise(image.ravel("K"), lines, values):
+            return Pixels(values, direction, gain, None)
+    if np.ma.isMaskedArray(image):
+        image = np.ma.filled(image.astype(np.result_type(image.dtype, np.float32)), np.nan)
+    misstated = not chip.is_complex and chip.scale != "decibels" and often_negative(image)
+    if not chip.is_complex:
+        image = to_amplitude(image, "decibels" if misstated else chip.scale)
+    gain = float(np.abs(image).max())
+    if not math.isfinite(gain):
+        missing = ~np.isfinite(image)
+        if missing.all():
+            raise InputError("every pixel is NaN or infinite")
+        image = np.where(missing, 0, image)
+        gain = float(np.abs(image).max())
+    lines, dtype = upright(image, direction), np.complex64 if chip.is_complex else np.float32
+    if gain > FAINTEST:
+        values = scaled(lines, 1 / gain, dtype)
+    else:
+        values = (lines.astype(np.result_type(image, float)) / (gain or 1)).astype(dtype, "C")
+    return Pixels(values, direction, gain, missing, misstated)
+
+
+@kernel
+def _normalise(flat: ComplexArray, lines: ComplexArray, values: ComplexArray) -> float:
+    """Fill `values` with `lines` over their peak, and return that; or 0 if they need more care.
+
+    `flat` holds the same pixels in the order of memory.
+    """
+    peak = 0
+    for index in range(len(flat)):
+        re, im = np.float64(flat[index].real), np.float64(flat[index].imag)
+        # As integers, powers keep their order, and infinity and NaN come above them all.
+        peak = max(peak, int(np.float64(re * re + im * im).view(np.int64)) & (2**63 - 1))
+    if not _FAINTEST_BITS < peak < _BRIGHTEST_BITS:
+        return 0.0
+    gain = np.sqrt(np.int64(peak).view(np.float64))
+    _copy_scaled(lines, 1 / gain, values)
+    return gain
+
+
+def scaled(source: Array, gain: float, dtype: DTypeLike) -> Array:
+    """A contiguous copy, times `gain`."""
+    target = np.empty(source.shape, dtype)
+    if source.dtype == target.dtype == np.complex64:
+        _copy_scaled(source, gain, target)
+    else:
+        wider = np.result_type(source, target)
+        np.multiply(source, gain, out=target, dtype=wider, casting="same_kind")
+    return target
+
+
+@kernel
+def _copy_scaled(source: ComplexArray, gain: float, target: ComplexArray) -> None:
+    """A transposed source goes through a buffer of a few lines, so that it stays in the cache."""
+    (height, width), factor = source.shape, np.float32(gain)
+    transposed = abs(source.strides[1]) > abs(source.strides[0])
+    band = np.empty((BAND_LINES, width + 8), np.complex64)  # padded, to spread over cache sets
+    for row in range(height):
+        if transposed and row % BAND_LINES == 0:
+            for column in range(width):
+                for line in range(min(BAND_LINES, height - row)):
+                    band[line, column] = source[np.uintp(row + line), column]
+        for column in range(width):
+            pixel = band[row % BAND_LINES, column] if transposed else source[row, column]
+            target[row, column] = complex(pixel.real * factor, pixel.imag * factor)
+
+
+def to_amplitude(
+    image: Array, scale: str | None, decibels: tuple[float, float] | None = None
+) -> FloatArray:
+    """Amplitude from a magnitude image, up to a gain. NaN and infinity stay no data."""
+    values = np.asarray(image, np.result_type(image.dtype.newbyteorder("="), np.float32))
+    if scale == "decibels":
+        peak, per_level = decibels or decibel_scale(values)
+        below_peak = (values - peak) * per_level
+        with np.errstate(over="ignore"):
+            amplitude = np.exp(below_peak * float(np.log(10) / 20))
+        return np.where(below_peak < -WIDEST_DECIBELS, 0, amplitude)
+    if not values.min() >= 0:
+        values = np.where(np.isneginf(values), np.nan, np.maximum(values, 0))
+    return np.sqrt(values) if scale == "power" else values
+
+
+def decibel_scale(image: Array) -> tuple[float, float]:
+    """The highest value, and how many decibels one unit stands for.
+
+    A picture's grey levels are seldom whole decibels, but speckle shows how many make one.
+    """
+    values = np.asarray(image[:, :: image.size // 100_000 + 1], float)
+    with np.errstate(invalid="ignore"):
+        steps = np.abs(values[3:] - values[:-3])
+    steps = steps[np.isfinite(steps) & (steps > 0)]
+    spread = float(np.median(steps)) if steps.size else 0.0
+    finite = values[np.isfinite(values)]
+    per_level = SPECKLE_STEP_DB / spread if spread > 1.6 * SPECKLE_STEP_DB else 1.0
+    return float(finite.max()) if finite.size else 0.0, per_level
+
+
+def often_negative(image: Array) -> bool:
+    """A few negative values are noise subtraction, and many alike are a fill value."""
+    if image.dtype.kind == "u" or image.min() >= 0:
+        return False
+    negative = image[(image < 0) & np.isfinite(image)]
+    return bool(negative.size > 0.1 * image.size and negative.min() != negative.max())
+
+
+def data_bounds(values: Array) -> tuple[slice, slice]:
+    """The rows and columns inside any zero-filled border."""
+    if values[0, 0] and values[-1, -1]:
+        return slice(None), slice(None)
+    rows, columns = np.flatnonzero(values.any(axis=1)), np.flatnonzero(values.any(axis=0))
+    if not rows.size:
+        return slice(None), slice(None)
+    return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)

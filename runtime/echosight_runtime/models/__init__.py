@@ -1,0 +1,1 @@
+"""Bundles of networks, and the back ends that run them."""
