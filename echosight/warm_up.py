@@ -5,10 +5,10 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 
+from echosight_runtime.acceleration.compiled import is_cached
 from echosight_runtime.chain import Chain
 from echosight_runtime.focus.loop import Gate, prepare_round
 from echosight_runtime.focus.refocus import correct, survey
@@ -19,7 +19,7 @@ from echosight_runtime.models.bundle import Bundle
 @contextmanager
 def compiling_in_background(say: Callable[[str], None]) -> Iterator[None]:
     """Do other work inside the block. When it ends, the kernels are in numba's cache."""
-    if any(Path(prepare_round.stats.cache_path).glob("loop.prepare_round-*.nbi")):  # type: ignore[attr-defined]
+    if is_cached(prepare_round):
         yield
         return
     say("compiling the inner loops, which happens once after installing")

@@ -6,18 +6,19 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 
+from echosight_runtime.acceleration.cache import KernelCache
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 integer = cast(Callable[[Any], int], np.intp)
 """`int` for kernels. A constant passed through it does not make numba compile its callee again."""
 
-_SHARED = {"cache": True, "fastmath": True, "error_model": "numpy"}
 _UNWRAPPED = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use and cache on disk. Kernels release the GIL and assume finite input."""
-    return cast(Function, numba.njit(**_SHARED, nogil=True, no_cfunc_wrapper=True)(function))
+    return _compiled(function, nogil=True, no_cfunc_wrapper=True)
 
 
 def stage(function: Function) -> Function:
@@ -25,17 +26,17 @@ def stage(function: Function) -> Function:
 
     Python can still call it, and it is then compiled by itself.
     """
-    return cast(Function, numba.njit(**_SHARED, nogil=True, inline="always")(function))
+    return _compiled(function, nogil=True, inline="always")
 
 
 def gil_kernel(function: Function) -> Function:
     """A kernel that keeps the GIL, because handing it to another thread would take longer."""
-    return cast(Function, numba.njit(**_SHARED, no_cfunc_wrapper=True)(function))
+    return _compiled(function, no_cfunc_wrapper=True)
 
 
 def inner(function: Function) -> Function:
     """A kernel that only other kernels call. It needs no Python wrapper, so it compiles sooner."""
-    return cast(Function, numba.njit(**_SHARED, **_UNWRAPPED)(function))
+    return _compiled(function, **_UNWRAPPED)
 
 
 def inner_no_alloc(function: Function) -> Function:
@@ -43,4 +44,15 @@ def inner_no_alloc(function: Function) -> Function:
 
     It need not count references, which takes an atomic instruction for every view.
     """
-    return cast(Function, numba.njit(**_SHARED, **_UNWRAPPED, _nrt=False)(function))
+    return _compiled(function, **_UNWRAPPED, _nrt=False)
+
+
+def is_cached(function: Callable[..., Any]) -> bool:
+    """Whether this kernel, as its sources now stand, has been compiled and stored before."""
+    return KernelCache(function).holds_any()
+
+
+def _compiled(function: Function, **options: Any) -> Function:
+    dispatcher = numba.njit(fastmath=True, error_model="numpy", **options)(function)
+    dispatcher._cache = KernelCache(dispatcher)
+    return cast(Function, dispatcher)

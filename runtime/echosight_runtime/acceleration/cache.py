@@ -1,0 +1,82 @@
+"""Compiled kernels on disk, each in a file that is named after all that went into it.
+
+A file is never changed once it is written, so processes and installations can share the folder.
+"""
+
+import logging
+import os
+import pickle
+import sys
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import numba
+import numpy as np
+from numba.core import config
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.core.serialize import dumps
+
+from echosight_runtime.acceleration.fingerprint import fingerprint
+from echosight_runtime.files.atomic import whole_file
+
+_VERSIONS = (sys.version, np.__version__, numba.__version__, llvmlite.__version__)
+
+
+def cache_folder() -> Path:
+    if config.CACHE_DIR:  # from NUMBA_CACHE_DIR
+        return Path(config.CACHE_DIR, "echosight")
+    try:
+        caches = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    except RuntimeError:  # a user with no home, who can then store nothing
+        caches = os.devnull
+    return Path(caches, "echosight", "kernels")
+
+
+class KernelCache(NullCache):
+    """Takes the place of numba's own cache in one kernel."""
+
+    def __init__(self, kernel: Any) -> None:
+        self._kernel = kernel
+
+    def holds_any(self) -> bool:
+        return any(cache_folder().glob(f"{self._stem()}-*"))
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        try:
+            parts = pickle.loads(self._path(signature).read_bytes())
+        except (OSError, EOFError, pickle.UnpicklingError):  # absent or cut short: compile it
+            return None
+        return CompileResult._rebuild(context, *parts)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        if compiled.library.has_dynamic_globals:  # it holds addresses within this process
+            return
+        path = self._path(signature)
+        try:
+            with whole_file(path) as draft:
+                draft.write_bytes(dumps(compiled._reduce()))
+        except OSError:
+            _warn_once(path.parent)
+
+    def _stem(self) -> str:
+        processor = self._kernel.targetctx.codegen().magic_tuple()
+        switches = config.BOUNDSCHECK, int(config.OPT), config.LOOP_VECTORIZE, config.SLP_VECTORIZE
+        return (
+            f"{self._kernel.__name__}-{fingerprint(self._kernel, processor, switches, _VERSIONS)}"
+        )
+
+    def _path(self, signature: Any) -> Path:
+        return cache_folder() / f"{self._stem()}-{fingerprint(tuple(signature))}.nbc"
+
+
+@cache
+def _warn_once(folder: Path) -> None:
+    logging.getLogger(__name__).warning(
+        "cannot write to %s, so every start compiles again; "
+        "set NUMBA_CACHE_DIR to a folder that can be written",
+        folder,
+    )
