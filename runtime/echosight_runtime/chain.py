@@ -3,18 +3,21 @@
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from itertools import islice
 from threading import Lock
 from typing import TYPE_CHECKING, TypeVar
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
 
 from echosight_runtime.arrays import FloatArray
-from echosight_runtime.data.chip import Chip, Detection
+from echosight_runtime.data.chip import Chip, Detection, why_unlocated
 from echosight_runtime.data.geometry import Position
 from echosight_runtime.data.pixels import Pixels, clean_pixels
 from echosight_runtime.data.results import Focused, Prediction, Result
-from echosight_runtime.errors import BackendError, InputError
+from echosight_runtime.errors import BackendError, InputError, describe
 from echosight_runtime.focus.chips import compare_chips, focus_chip, unchanged
 from echosight_runtime.focus.estimators import named_estimators
 from echosight_runtime.focus.judge import Judge
@@ -24,7 +27,7 @@ from echosight_runtime.models.bundle import HEAD_FILE, Bundle
 from echosight_runtime.recognition.enrolment import enrol
 from echosight_runtime.recognition.gallery import Gallery
 from echosight_runtime.recognition.locating import object_centre
-from echosight_runtime.recognition.recogniser import Extractor, Recogniser, Sighting
+from echosight_runtime.recognition.recogniser import Extractor, Recogniser
 
 if TYPE_CHECKING:
     from echosight_runtime.detection.scene import Detector
@@ -55,12 +58,16 @@ class Chain:
         self._extractor = Extractor(
             bundle.id, self._embed, manifest.extractor.window_px[0], np.array(manifest.calibration)
         )
-        self._pool = ThreadPoolExecutor(self.threads, "echosight")
         self._recognisers: WeakKeyDictionary[Gallery, Recogniser] = WeakKeyDictionary()
+        self._start_threads()
+        _OPEN_CHAINS.add(self)
+
+    def _start_threads(self) -> None:
+        self.pool = ThreadPoolExecutor(self.threads, "echosight")
         self._fitting = Lock()
 
     def close(self) -> None:
-        self._pool.shutdown()
+        self.pool.shutdown()
         self.backend.close()
 
     def __enter__(self) -> "Chain":
@@ -73,28 +80,39 @@ class Chain:
         self, scene: Chip, detector: "Detector", gallery: Gallery | None = None
     ) -> Iterator[Chip]:
         """A chip round each object in a scene, which may still be in its file."""
-        return detector.detect(scene.with_defaults(**gallery.sensor.facts()) if gallery else scene)
+        scene = scene.with_defaults(**gallery.sensor.facts()) if gallery else scene
+        # A chip that is cut from the scene has no geometry of its own to explain itself with.
+        return detector.detect(replace(scene, unlocated=why_unlocated(scene)))
 
     def process(self, chips: Sequence[Chip], gallery: Gallery | None) -> list[Result]:
+        """Refocus each chip and, given a gallery, name it."""
         recogniser = self.recogniser(gallery) if gallery else None
 
-        def one_batch(batch: Sequence[Chip]) -> list[Result]:
+        def attempt(batch: Sequence[Chip]) -> list[Result]:
             batch = [_as_for(chip, recogniser) for chip in batch]
-            focused, pixels = zip(*(self._focus(chip) for chip in batch), strict=True)
+            focused, pixels = zip(*(focus_chip(chip, self.loop) for chip in batch), strict=True)
             named = self._name(batch, pixels, recogniser) if recogniser else [None] * len(batch)
-            places, sizes = map(_position, batch, pixels), map(_detection, batch, focused, pixels)
-            return list(map(Result, focused, named, places, sizes))
+            return list(map(_result, batch, focused, pixels, named))
 
-        return self._in_batches(one_batch, chips)
+        def failure(chip: Chip, error: str) -> Result:
+            named = recogniser.failure(error) if recogniser else None
+            return Result(unchanged(chip, error=error), named, None, chip.detection)
+
+        return self._in_batches(partial(_each_failing_alone, attempt, failure), chips)
 
     def classify(self, chips: Sequence[Chip], gallery: Gallery) -> list[Prediction]:
+        """Name each chip as it is."""
         recogniser = self.recogniser(gallery)
 
-        def one_batch(batch: Sequence[Chip]) -> list[Prediction]:
+        def attempt(batch: Sequence[Chip]) -> list[Prediction]:
             batch = [_as_for(chip, recogniser) for chip in batch]
-            return self._name(batch, [_cleaned(chip) for chip in batch], recogniser)
+            pixels = [clean_pixels(chip, chip.range_direction or "up") for chip in batch]
+            return self._name(batch, pixels, recogniser)
 
-        return self._in_batches(one_batch, chips)
+        def failure(_: Chip, error: str) -> Prediction:
+            return recogniser.failure(error)
+
+        return self._in_batches(partial(_each_failing_alone, attempt, failure), chips)
 
     def compare(self, pairs: Sequence[tuple[Chip, Chip]]) -> list[float]:
         return self._in_batches(
@@ -109,7 +127,9 @@ class Chain:
         base: Gallery | None = None,
         remove: Collection[str] = (),
     ) -> Gallery:
-        return enrol(chips, labels, archive, self._extractor, base, remove)
+        """Complex examples, and those of the archive, are refocused first."""
+        sharp = list(self._refocused(chips, base))
+        return enrol(sharp, labels, self._refocused(archive, base), self._extractor, base, remove)
 
     def recogniser(self, gallery: Gallery) -> Recogniser:
         with self._fitting:
@@ -123,7 +143,7 @@ class Chain:
         if self.backend.extractor.closed:
             raise BackendError("the pipeline has been closed")
         batches = list(_tasks(items, self.threads, self.backend.extractor.max_batch))
-        spread = self._pool.map if self.threads > 1 and len(batches) > 1 else map
+        spread = self.pool.map if self.threads > 1 and len(batches) > 1 else map
         return [answer for answers in spread(work, batches) for answer in answers]
 
     def _embed(self, windows: FloatArray) -> FloatArray:
@@ -133,21 +153,30 @@ class Chain:
             len(stack), self.bundle.manifest.extractor.features
         )
 
-    def _focus(self, chip: Chip) -> tuple[Focused, Pixels | str]:
-        try:
-            return focus_chip(chip, self.loop)
-        except InputError as error:
-            return unchanged(chip, error=str(error)), str(error)
+    def _refocused(self, chips: Iterable[Chip], base: Gallery | None) -> Iterator[Chip]:
+        """Examples as they would be when named. They stream past, since an archive is large."""
+        facts = base.sensor.facts() if base else {}
+        described = (chip.with_defaults(**facts) for chip in chips)
+        while batch := list(islice(described, CHIPS_A_TASK * self.threads)):
+            results = iter(self.process([c.loaded() for c in batch if c.is_complex], None))
+            for chip in batch:
+                yield replace(chip, image=next(results).focused.image) if chip.is_complex else chip
 
     def _name(
-        self, chips: Sequence[Chip], pixels: Sequence[Pixels | str], recogniser: Recogniser
+        self, chips: Sequence[Chip], pixels: Sequence[Pixels], recogniser: Recogniser
     ) -> list[Prediction]:
-        sightings = [_sighted(*pair, recogniser) for pair in zip(chips, pixels, strict=True)]
-        seen = [each for each in sightings if isinstance(each, Sighting)]
-        named = iter(recogniser.name(seen, self.backend.extractor) if seen else ())
-        return [
-            recogniser.failure(each) if isinstance(each, str) else next(named) for each in sightings
-        ]
+        return recogniser.name(list(map(recogniser.sight, chips, pixels)), self.backend.extractor)
+
+
+def _restart_threads() -> None:
+    """A forked process has none of its parent's threads, and would wait for them for ever."""
+    for chain in _OPEN_CHAINS:
+        chain._start_threads()
+
+
+_OPEN_CHAINS: WeakSet[Chain] = WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_restart_threads)
 
 
 def usable_cores() -> int:
@@ -167,32 +196,39 @@ def _as_for(chip: Chip, recogniser: Recogniser | None) -> Chip:
     return chip.with_defaults(**recogniser.facts) if recogniser else chip
 
 
-def _cleaned(chip: Chip) -> Pixels | str:
-    """A chip's pixels, or what is wrong with them: one bad chip must not cost its neighbours."""
+def _each_failing_alone(
+    attempt: Callable[[Sequence[Chip]], list[Answer]],
+    failure: Callable[[Chip, str], Answer],
+    batch: Sequence[Chip],
+) -> list[Answer]:
+    """Whatever one chip raises becomes its own error, and does not cost its neighbours."""
     try:
-        return clean_pixels(chip, chip.range_direction or "up")
-    except InputError as error:
-        return str(error)
+        return attempt(batch)
+    except BackendError:
+        raise  # the device is at fault, and not the chip
+    except Exception as error:
+        if len(batch) == 1:
+            return [failure(batch[0], describe(error))]
+    return [_each_failing_alone(attempt, failure, [chip])[0] for chip in batch]
 
 
-def _sighted(chip: Chip, pixels: Pixels | str, recogniser: Recogniser) -> Sighting | str:
-    try:
-        return pixels if isinstance(pixels, str) else recogniser.sight(chip, pixels)
-    except InputError as error:
-        return str(error)
+def _result(chip: Chip, focused: Focused, pixels: Pixels, named: Prediction | None) -> Result:
+    position = _position(chip, pixels)
+    unlocated = None if position else why_unlocated(chip)
+    return Result(focused, named, position, _detection(chip, focused, pixels), unlocated)
 
 
-def _position(chip: Chip, pixels: Pixels | str) -> Position | None:
+def _position(chip: Chip, pixels: Pixels) -> Position | None:
     if chip.detection:
         return chip.detection.position
-    if chip.geometry is None or isinstance(pixels, str):
+    if chip.geometry is None:
         return None
     return chip.geometry.locate(chip, *object_centre(pixels.amplitude_as_given))
 
 
-def _detection(chip: Chip, focused: Focused, pixels: Pixels | str) -> Detection | None:
+def _detection(chip: Chip, focused: Focused, pixels: Pixels) -> Detection | None:
     """Blur stretches an object, so it is measured again once that is gone."""
-    if chip.detection is None or not focused.rounds or isinstance(pixels, str):
+    if chip.detection is None or not focused.rounds:
         return chip.detection
     from echosight_runtime.detection.size import measured
 

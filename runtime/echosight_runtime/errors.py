@@ -15,3 +15,12 @@ class BundleError(EchoSightError):
 
 class BackendError(EchoSightError, RuntimeError):
     """An inference back end is missing, or failed."""
+
+
+def describe(error: Exception) -> str:
+    """What to tell a user of whatever one input raised."""
+    if isinstance(error, EchoSightError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror.lower()
+    return "out of memory" if isinstance(error, MemoryError) else f"internal error: {error!r}"

@@ -1,7 +1,9 @@
 """An image, and what is known about it."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
-from numbers import Real
+from numbers import Integral, Real
+from os import PathLike
 from typing import Annotated, Any, Literal, get_args
 
 import msgspec
@@ -21,6 +23,8 @@ Box = tuple[float, float, float, float]
 
 _CHOICES = {"range_direction": get_args(Direction), "scale": get_args(Scale)}
 
+MAX_ID_LENGTH = 1024
+LATEST_TIME_S = 2**32 - 1
 MAX_CHIP_PIXELS = 2**26
 """8,192 x 8,192. Larger images are scenes, which only detection reads, a tile at a time."""
 
@@ -74,17 +78,18 @@ class Chip:
 
     def __post_init__(self) -> None:
         if not isinstance(self.image, np.ndarray | LazyImage):
-            object.__setattr__(self, "image", np.asarray(self.image))
+            object.__setattr__(self, "image", _as_array(self.image))
         shape, dtype = self.image.shape, self.image.dtype
         if len(shape) != 2 or 0 in shape:
             raise InputError(f"shape {shape} is not a chip; expected a 2-D array with pixels in it")
         if dtype.kind not in "iufc":
             raise InputError(f"values of type {dtype} are not pixels; expected real or complex")
         for name, choices in _CHOICES.items():
-            if (value := getattr(self, name)) is not None and value not in choices:
+            if (value := getattr(self, name)) is not None and str(value) not in choices:
                 raise InputError(f"{name} is {value!r}; expected one of {', '.join(choices)}")
-        if self.pixel_spacing is not None:
-            _spacing_pair(self.pixel_spacing)
+        for name, checked in _CHECKS.items():
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, checked(value))
 
     @property
     def spacing_m(self) -> tuple[float, float] | None:
@@ -145,8 +150,8 @@ class Sensor(Settings, frozen=True, omit_defaults=True):
 class Metadata(Sensor, frozen=True):
     """What can be said of a bare array, on the wire or in a sidecar file."""
 
-    id: Annotated[str, Meta(min_length=1, max_length=1024)] | None = None
-    time: Annotated[float, Meta(ge=0, le=2**32 - 1)] | None = None
+    id: Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)] | None = None
+    time: Annotated[float, Meta(ge=0, le=LATEST_TIME_S)] | None = None
     geometry: SideLooking | None = None
     corners: Corners | None = None
     geocoded: bool | None = None
@@ -179,8 +184,76 @@ class Metadata(Sensor, frozen=True):
         )
 
 
+def why_unlocated(chip: Chip) -> str:
+    """What to say if the chip's geometry gives no position."""
+    if chip.unlocated:
+        return chip.unlocated
+    if chip.geometry is None:
+        return "nothing says where the image lies: it has no georeferencing, geometry or corners"
+    if isinstance(chip.geometry, SideLooking):
+        needs = {
+            "navigation": chip.geometry.navigation,
+            "range_m": chip.geometry.range_m or chip.geometry.side == "both",
+            "range_direction": chip.range_direction,
+            "pixel_spacing": chip.pixel_spacing,
+        }
+        if lacking := [name for name, value in needs.items() if not value]:
+            return f"its side-looking geometry also needs {' and '.join(lacking)}"
+    return "its geometry gives no place on the ground for that pixel"
+
+
 def _spacing_pair(spacing: Any) -> tuple[float, float]:
     pair = np.ravel([spacing, spacing] if isinstance(spacing, Real) else spacing).tolist()
     if len(pair) != 2 or not all(isinstance(m, Real) and 1e-6 <= float(m) <= 1e6 for m in pair):
         raise InputError(f"pixel_spacing is {spacing!r}; expected metres, or (range, azimuth)")
     return float(pair[0]), float(pair[1])
+
+
+def _as_array(image: Any) -> Array:
+    try:
+        return np.asarray(image)
+    except ValueError as error:
+        raise InputError("its rows differ in length; expected a 2-D array") from error
+
+
+def _checked_name(name: Any) -> str:
+    """Numbers and paths become text, as labels do."""
+    if not isinstance(name, str | Integral | PathLike):
+        raise InputError(f"{name!r} cannot be an id or a source; expected text or a whole number")
+    return str(name)
+
+
+def _checked_spacing(spacing: Any) -> Spacing:
+    pair = _spacing_pair(spacing)
+    return pair[0] if isinstance(spacing, Real) else pair
+
+
+def _checked_time(time: Any) -> float:
+    if not (isinstance(time, Real) and 0 <= float(time) <= LATEST_TIME_S):
+        raise InputError(f"time is {time!r}; expected seconds since 1970, and before 2106")
+    return float(time)
+
+
+def _checked_geometry(geometry: Any) -> Geometry:
+    if not hasattr(geometry, "locate"):
+        raise InputError(f"geometry is {geometry!r}; expected a SideLooking")
+    return geometry
+
+
+def _checked_flag(geocoded: Any) -> bool:
+    if geocoded not in (True, False):
+        raise InputError(f"geocoded is {geocoded!r}; expected True or False")
+    return bool(geocoded)
+
+
+# Each gives a plain Python value, since numpy's scalars can be neither sent nor saved.
+_CHECKS: dict[str, Callable[[Any], Any]] = {
+    "id": _checked_name,
+    "source": _checked_name,
+    "range_direction": str,
+    "scale": str,
+    "pixel_spacing": _checked_spacing,
+    "time": _checked_time,
+    "geometry": _checked_geometry,
+    "geocoded": _checked_flag,
+}

@@ -35,6 +35,8 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True):
     reason: str | None = None
     detection: Detection | None = None
     position: Position | None = None
+    unlocated: str | None = None
+    """Why there is no position."""
     time: float | None = None
     contacts: int | None = None
     """In the daemon's record of a whole strip: how many objects, each with its own record."""
@@ -84,6 +86,7 @@ def result_record(chip: Chip, result: Result, bundle: str, gallery: str | None) 
         reason=named.reason if named else None,
         detection=result.detection,
         position=result.position,
+        unlocated=result.unlocated,
         time=chip.time,
         bundle=bundle,
         gallery=gallery,

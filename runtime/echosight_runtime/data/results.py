@@ -52,6 +52,8 @@ class Result:
     """Of the object, where the chip has a geometry."""
     detection: Detection | None = None
     """The chip's own, with the size as measured after refocusing."""
+    unlocated: str | None = None
+    """Why there is no position."""
 
     @property
     def error(self) -> str | None:
