@@ -82,7 +82,8 @@ class Chain:
         """A chip round each object in a scene, which may still be in its file."""
         scene = scene.with_defaults(**gallery.sensor.facts()) if gallery else scene
         # A chip that is cut from the scene has no geometry of its own to explain itself with.
-        return detector.detect(replace(scene, unlocated=why_unlocated(scene)))
+        found = detector.detect(replace(scene, unlocated=why_unlocated(scene)))
+        return (_in_whole_scene(chip, scene.origin) for chip in found)
 
     def process(self, chips: Sequence[Chip], gallery: Gallery | None) -> list[Result]:
         """Refocus each chip and, given a gallery, name it."""
@@ -210,6 +211,11 @@ def _each_failing_alone(
         if len(batch) == 1:
             return [failure(batch[0], describe(error))]
     return [_each_failing_alone(attempt, failure, [chip])[0] for chip in batch]
+
+
+def _in_whole_scene(chip: Chip, origin: tuple[int, int]) -> Chip:
+    assert chip.detection
+    return replace(chip, detection=chip.detection.shifted(*origin), origin=(0, 0))
 
 
 def _result(chip: Chip, focused: Focused, pixels: Pixels, named: Prediction | None) -> Result:

@@ -52,6 +52,18 @@ class Detection(msgspec.Struct, frozen=True):
     height_m: float | None = None
     """From the length of its shadow."""
 
+    def shifted(self, rows: int, columns: int) -> "Detection":
+        """As counted from a corner so far above and to the left."""
+        box = self.box
+        return msgspec.structs.replace(
+            self,
+            row=self.row + rows,
+            column=self.column + columns,
+            top=self.top + rows,
+            left=self.left + columns,
+            box=box and (box[0] + columns, box[1] + rows, box[2] + columns, box[3] + rows),
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Chip:
@@ -75,6 +87,8 @@ class Chip:
     detection: Detection | None = None
     unlocated: str | None = None
     """Why its file gives no geometry, where a reader knows."""
+    origin: tuple[int, int] = (0, 0)
+    """The row and column of its file's scene at which it begins, if only a window was read."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.image, np.ndarray | LazyImage):

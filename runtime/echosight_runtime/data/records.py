@@ -47,6 +47,11 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True):
     sequence: int | None = None
     """The daemon numbers its results from 1, with no gaps."""
 
+    @property
+    def scene_id(self) -> str | None:
+        """The id of the scene or strip in which this object was found."""
+        return self.id.rpartition("@")[0] if self.detection else None
+
     def json(self) -> str:
         return msgspec.json.encode(self).decode()
 
