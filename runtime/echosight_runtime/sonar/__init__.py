@@ -1,0 +1,1 @@
+"""From the pings of a side-scan sonar to scenes on the ground."""
