@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from echosight.cli import options as o
-from echosight.cli.options import files_from, print_records, reading_from, sensor_from
+from echosight.cli.options import files_from, reading_from, sensor_from
+from echosight.cli.printing import print_records
 
 app = typer.Typer()
 
@@ -38,4 +39,4 @@ def focus(
     files = files_from(inputs, out)
     out.mkdir(parents=True, exist_ok=True)
     with open_chain(bundle, backend, threads, estimator) as chain:
-        print_records(focus_files(files, inputs, out, chain, reading))
+        print_records(focus_files(files, inputs, out, chain, reading), len(files))
