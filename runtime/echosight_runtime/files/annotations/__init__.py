@@ -1,0 +1,1 @@
+"""Boxes that other tools drew: YOLO, COCO and Pascal VOC annotations."""
