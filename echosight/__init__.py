@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from echosight.pipeline import Pipeline, read
     from echosight_firmware_bridge.client import Client
     from echosight_runtime.data.chip import Chip, Detection
-    from echosight_runtime.data.geometry import Navigation, Position, SideLooking
+    from echosight_runtime.data.geometry import Mounting, Navigation, Position, SideLooking
     from echosight_runtime.data.results import Focused, Prediction, Result
     from echosight_runtime.errors import BackendError, BundleError, EchoSightError, InputError
     from echosight_runtime.recognition.gallery import Gallery
@@ -18,7 +18,7 @@ _HOMES = {
     "echosight_firmware_bridge.client": ("Client",),
     "echosight_runtime.data.chip": ("Chip", "Detection"),
     "echosight_runtime.errors": ("BackendError", "BundleError", "EchoSightError", "InputError"),
-    "echosight_runtime.data.geometry": ("Navigation", "Position", "SideLooking"),
+    "echosight_runtime.data.geometry": ("Mounting", "Navigation", "Position", "SideLooking"),
     "echosight_runtime.recognition.gallery": ("Gallery",),
     "echosight_runtime.data.results": ("Focused", "Prediction", "Result"),
 }
@@ -32,6 +32,7 @@ __all__ = [
     "Focused",
     "Gallery",
     "InputError",
+    "Mounting",
     "Navigation",
     "Pipeline",
     "Position",

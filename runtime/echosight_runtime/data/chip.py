@@ -13,6 +13,7 @@ from msgspec import Meta
 from echosight_runtime.arrays import Array
 from echosight_runtime.data.geometry import Corners, Direction, Geometry, Position, SideLooking
 from echosight_runtime.data.lazy_image import LazyImage
+from echosight_runtime.data.swath import Swath
 from echosight_runtime.errors import InputError
 from echosight_runtime.settings import Settings
 
@@ -168,18 +169,21 @@ class Metadata(Sensor, frozen=True):
     time: Annotated[float, Meta(ge=0, le=LATEST_TIME_S)] | None = None
     geometry: SideLooking | None = None
     corners: Corners | None = None
+    swath: Swath | None = None
     geocoded: bool | None = None
 
     def facts(self) -> dict[str, Any]:
         facts = super().facts()
-        return {"geometry": facts.pop("corners")} | facts if self.corners else facts
+        other = facts.pop("swath", facts.pop("corners", None))
+        return {"geometry": other} | facts if other else facts
 
     @classmethod
     def of(cls, chip: Chip) -> "Metadata":
         """A geometry that only its file can give is reduced to the corners."""
         side_looking = chip.geometry if isinstance(chip.geometry, SideLooking) else None
+        swath = chip.geometry if isinstance(chip.geometry, Swath) else None
         corners = None
-        if chip.geometry and not side_looking:
+        if chip.geometry and not (side_looking or swath):
             rows, columns = chip.image.shape
             places = [
                 chip.geometry.locate(chip, r, c) for r in (0, rows - 1) for c in (0, columns - 1)
@@ -194,6 +198,7 @@ class Metadata(Sensor, frozen=True):
             time=chip.time,
             geometry=side_looking,
             corners=corners,
+            swath=swath,
             geocoded=chip.geocoded or None,
         )
 

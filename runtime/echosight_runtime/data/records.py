@@ -46,6 +46,10 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True):
     gallery: str | None = None
     sequence: int | None = None
     """The daemon numbers its results from 1, with no gaps."""
+    mission: str | None = None
+    """The name of the daemon's mission that it belongs to."""
+    is_example: bool = False
+    """It was sent to teach from, so it is no contact."""
 
     @property
     def scene_id(self) -> str | None:
