@@ -1,0 +1,135 @@
+"""Running the network over a scene's pyramid, and reading boxes from what it answers."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from echosight_runtime.arrays import Array, FloatArray
+from echosight_runtime.data.chip import Chip
+from echosight_runtime.detection import grid
+from echosight_runtime.detection.contrast import Radiometry, unmasked
+from echosight_runtime.detection.merging import VOTING_LOGITS, Boxes, merged
+from echosight_runtime.detection.pyramid import Tile, level_count, tiles
+from echosight_runtime.errors import InputError
+
+BAND_PIXELS = 2**22
+MAX_WIDTH_PX = 2**16
+"""The limit on a scene's shorter side. Its longer side has none."""
+SAMPLE_BANDS, SAMPLE_ROWS = 5, 32
+COARSE_SHORTEST_PX = 26.0
+"""Above the first level, shorter boxes are left to the finer level below."""
+FINE_LONGEST_PX = 116.0
+"""Below the last level, longer boxes are left to the coarser level above."""
+HINT_RATIO, HINT_LOGITS = 3.0, 1.5
+
+Answer = TypeVar("Answer")
+Network = Callable[[FloatArray], FloatArray]
+"""From contrast, (1, 1, rows, columns), to features, (1, features, rows / 8, columns / 8)."""
+Head = Callable[[FloatArray, int], FloatArray]
+"""From features, (cells, features), and their level, to each cell's answer, (cells, 5)."""
+
+
+@dataclass(frozen=True)
+class LinearHead:
+    weight: FloatArray
+    bias: FloatArray
+
+    def __call__(self, features: FloatArray, level: int) -> FloatArray:  # noqa: ARG002
+        return features @ self.weight + self.bias
+
+
+@dataclass(frozen=True)
+class Search:
+    """A network, its head, and the threads that share a scene's tiles."""
+
+    network: Network
+    head: Head
+    pool: Executor | None = None
+    threads: int = 1
+
+    def objects(self, scene: Chip, least_logit: float, object_px: int | None = None) -> Boxes:
+        """The boxes of a scene's objects in its own pixels, best first."""
+        rows, columns = scene.shape
+        if min(rows, columns) > MAX_WIDTH_PX:
+            raise InputError(
+                f"{rows:,} x {columns:,} is past the limit of {MAX_WIDTH_PX:,} pixels for a "
+                "scene's shorter side; search a part of it with --window"
+            )
+        propose = partial(self._proposals, level_count(scene.shape), least_logit - VOTING_LOGITS)
+        parts = list(self._map(propose, scene_tiles(scene)))
+        edges, logits = (np.concatenate(each) for each in zip(*parts, strict=True))
+        edges = edges[:, [1, 0, 3, 2]] if is_turned(scene) else edges
+        edges = edges.clip(0, [columns, rows, columns, rows])
+        sides = edges[:, 2:] - edges[:, :2]
+        inside = sides.min(axis=1) >= 1
+        edges, logits, lengths = edges[inside], logits[inside], sides[inside].max(axis=1)
+        if object_px:
+            excess = np.log(np.maximum(lengths / object_px, object_px / lengths) / HINT_RATIO)
+            logits = logits - HINT_LOGITS * excess.clip(0, 1)
+        return merged(Boxes(edges, logits), least_logit)
+
+    def features(self, tile: Tile) -> FloatArray:
+        """Of the cells in a tile's core: (rows, columns, features)."""
+        contrast, (rows, columns) = tile.network_input()
+        return self.network(contrast[None, None])[0, :, rows, columns].transpose(1, 2, 0)
+
+    def _proposals(self, levels: int, least_logit: float, tile: Tile) -> Boxes:
+        features = self.features(tile)
+        answers = self.head(features.reshape(-1, features.shape[2]), tile.level)
+        cells = np.flatnonzero(answers[:, 0] >= least_logit)
+        rows, columns = np.divmod(cells, features.shape[1])
+        edges = grid.decoded(answers[cells, 1:], rows, columns)
+        kept = belongs((edges[:, 2:] - edges[:, :2]).max(axis=1), tile.level, levels)
+        edges = (edges[kept] + [tile.left, tile.top] * 2) * 2**tile.level
+        return Boxes(edges, answers[cells[kept], 0].astype(float))
+
+    def _map(self, work: Callable[[Tile], Answer], items: Iterable[Tile]) -> Iterator[Answer]:
+        """Unlike `Executor.map`, this reads no further ahead than the threads can use."""
+        if self.pool is None or self.threads == 1:
+            yield from map(work, items)
+            return
+        running: deque[Future[Answer]] = deque()
+        for item in items:
+            running.append(self.pool.submit(work, item))
+            if len(running) > self.threads + 1:
+                yield running.popleft().result()
+        yield from (each.result() for each in running)
+
+
+def belongs(lengths: FloatArray, level: int, levels: int) -> Array:
+    """Whether boxes of these lengths, in a level's pixels, are that level's to report."""
+    shortest = COARSE_SHORTEST_PX if level else 0
+    return (lengths >= shortest) & (lengths <= (FINE_LONGEST_PX if level < levels - 1 else np.inf))
+
+
+def is_turned(scene: Chip) -> bool:
+    """Whether a scene is so wide that it is searched transposed, to be read along its length."""
+    return scene.shape[1] > max(scene.shape[0], MAX_WIDTH_PX // 2)
+
+
+def scene_tiles(scene: Chip) -> Iterator[Tile]:
+    rows, columns = scene.shape[::-1] if is_turned(scene) else scene.shape
+    values, step = radiometry(scene), max(1, BAND_PIXELS // columns)
+    bands = (values.roots(_lines(scene, top, step)) for top in range(0, rows, step))
+    return tiles(bands, (rows, columns))
+
+
+def radiometry(scene: Chip) -> Radiometry:
+    """Judged from a few bands, spread over the scene."""
+    if scene.is_complex or (scene.image.dtype.kind == "u" and scene.scale != "decibels"):
+        return Radiometry(scene.scale)
+    rows = scene.shape[is_turned(scene)]
+    step = max(rows // SAMPLE_BANDS, SAMPLE_ROWS)
+    tops = range((min(step, rows) - min(SAMPLE_ROWS, rows)) // 2, rows, step)
+    sample = np.vstack([unmasked(_lines(scene, top, SAMPLE_ROWS)) for top in tops])
+    return Radiometry.of(sample, scene.scale)
+
+
+def _lines(scene: Chip, first: int, count: int) -> Array:
+    lines = slice(first, first + count)
+    return scene.image[:, lines].T if is_turned(scene) else scene.image[lines, :]

@@ -1,0 +1,73 @@
+"""The detector's network: dense features of one level of a pyramid, and a linear head on them."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from echosight_runtime.arrays import FloatArray
+from echosight_train.checkpoint import Checkpoint
+
+FEATURES = 64
+
+
+def _layer(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Sequential:
+    padding = (size - stride + 1) // 2
+    convolution = nn.Conv2d(inputs, outputs, size, stride, padding, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+class DenseFeatures(nn.Module):
+    """Maps contrast, (batch, 1, rows, columns), to (batch, FEATURES, rows / 8, columns / 8).
+
+    Both sides must be multiples of 32. Most weights lie at the coarse strides, where they are
+    cheap to apply.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stride8 = nn.Sequential(_layer(1, 32, 8, 4), _layer(32, 48, stride=2), _layer(48, 48))
+        self.stride16 = _layer(48, 96, stride=2)
+        self.residual16 = nn.Sequential(_layer(96, 96), _layer(96, 96))
+        self.stride32 = nn.Sequential(
+            _layer(96, 160, stride=2), _layer(160, 160), _layer(160, 96, 1)
+        )
+        self.merge16 = nn.Sequential(_layer(96, 128, 1), _layer(128, 48, 1))
+        self.merge8 = nn.Sequential(_layer(48, 64), _layer(64, FEATURES, 1))
+
+    def forward(self, contrast: Tensor) -> Tensor:
+        fine = self.stride8(contrast)
+        middle = self.stride16(fine)
+        middle = middle + self.residual16(middle)
+        middle = middle + functional.interpolate(self.stride32(middle), scale_factor=2)
+        return self.merge8(fine + functional.interpolate(self.merge16(middle), scale_factor=2))
+
+
+class DetectorNetwork(nn.Module):
+    """Gives each cell a logit and a box, as `echosight_runtime.detection.cells` defines them."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.features = DenseFeatures()
+        self.head = nn.Linear(FEATURES, 5)
+        with torch.no_grad():
+            self.head.weight.mul_(0.1)
+            self.head.bias.copy_(torch.tensor([-4.0, 0, 0, 0, 0]))
+
+    def forward(self, contrast: Tensor) -> Tensor:
+        """Returns (batch, rows / 8, columns / 8, 5), in single precision."""
+        features = self.features(contrast).permute(0, 2, 3, 1)
+        with torch.autocast(contrast.device.type, enabled=False):
+            return self.head(features.float())
+
+    def head_arrays(self) -> dict[str, FloatArray]:
+        """What a bundle stores of the head: `weight`, (FEATURES, 5), and `bias`, (5,)."""
+        weight, bias = (each.detach().cpu().numpy() for each in (self.head.weight, self.head.bias))
+        return {"weight": weight.T.copy(), "bias": bias.copy()}
+
+
+def load_detector(path: Path) -> DetectorNetwork:
+    network = DetectorNetwork()
+    network.load_state_dict(Checkpoint.load(path, "detector").tensors)
+    return network.eval()
