@@ -39,7 +39,7 @@ class LinearHead:
     weight: FloatArray
     bias: FloatArray
 
-    def __call__(self, features: FloatArray, level: int) -> FloatArray:  # noqa: ARG002
+    def __call__(self, features: FloatArray, level: int) -> FloatArray:
         return features @ self.weight + self.bias
 
 
