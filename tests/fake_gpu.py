@@ -27,6 +27,7 @@ class FakeGpu:
         """(class, method, number of arguments), for checking against the real bindings."""
         self.failing = set()
         self.wrong_at_batch = self.poison = None
+        self.wrong_precisions = set()
         self.builds = self.allocations = 0
         self.current = set()
         """The threads in which a context is pushed."""
@@ -35,8 +36,8 @@ class FakeGpu:
         self.faults = []
         self.modules = {"tensorrt": _tensorrt(self), "pycuda.driver": _driver(self)}
 
-    def need_context(self, owner=None):
-        if threading.get_ident() not in self.current or owner not in (None, threading.get_ident()):
+    def need_context(self):
+        if threading.get_ident() not in self.current:
             raise CudaError("invalid device context")
 
     def view(self, address, shape):
@@ -80,8 +81,8 @@ def _tensorrt(gpu):
     @recorded
     class IOptimizationProfile:
         def set_shape(self, name, least, usual, most):
-            assert least <= usual <= most
-            self.most = most[0]
+            assert all(a <= b <= c for a, b, c in zip(least, usual, most, strict=True))
+            self.limits = (least, most)
 
     @recorded
     class ITimingCache:
@@ -93,6 +94,11 @@ def _tensorrt(gpu):
 
     @recorded
     class IBuilderConfig:
+        flags = frozenset({"TF32"})
+
+        def clear_flag(self, flag):
+            self.flags -= {flag}
+
         def set_memory_pool_limit(self, pool, size):
             assert size > 0
 
@@ -124,7 +130,8 @@ def _tensorrt(gpu):
     @recorded
     class Builder:
         def __init__(self, logger):
-            self.logger = logger
+            if "Builder" in gpu.failing:
+                raise TypeError("pybind11::init(): factory function returned nullptr")
 
         def create_network(self, chosen):
             assert chosen == 1 << flags.STRONGLY_TYPED
@@ -137,10 +144,11 @@ def _tensorrt(gpu):
             return IOptimizationProfile()
 
         def build_serialized_network(self, network, config):
+            assert "TF32" not in config.flags, "float32 would be rounded to 10 bits"
             gpu.builds += 1
             config.cache.content += b"t"
             return (
-                json.dumps([gpu.version, gpu.device, config.profile.most]).encode()
+                json.dumps([gpu.version, gpu.device, config.profile.limits]).encode()
                 + b"\n"
                 + network.graph
             )
@@ -149,7 +157,6 @@ def _tensorrt(gpu):
     class IExecutionContext:
         def __init__(self, engine):
             self.engine, self.addresses, self.shape = engine, {}, None
-            self.owner = threading.get_ident()
 
         def set_tensor_address(self, name, address):
             self.addresses[name] = address
@@ -157,17 +164,19 @@ def _tensorrt(gpu):
 
         def set_input_shape(self, name, shape):
             self.shape = shape
-            return name == "windows" and 1 <= shape[0] <= self.engine.most
+            least, most = self.engine.limits
+            return name == "windows" and np.array_equal(np.clip(shape, least, most), shape)
 
         def execute_async_v3(self, handle):
-            gpu.need_context(self.owner)
+            gpu.need_context()
             shape = self.shape
 
             def execute():
                 [features] = self.engine.session.run(
                     None, {"windows": gpu.view(self.addresses["windows"], shape)}
                 )
-                features = features[::-1] if shape[0] == gpu.wrong_at_batch else features
+                if shape[0] == gpu.wrong_at_batch or self.engine.precision in gpu.wrong_precisions:
+                    features = features[::-1, ::-1]
                 gpu.view(self.addresses["features"], features.shape)[...] = gpu.poison or features
 
             gpu.streams[handle].queue.append(execute)
@@ -175,18 +184,28 @@ def _tensorrt(gpu):
 
     @recorded
     class ICudaEngine:
-        def __init__(self, graph, most):
+        def __init__(self, graph, limits):
             options = onnxruntime.SessionOptions()
             options.intra_op_num_threads = 1
-            self.session, self.most = onnxruntime.InferenceSession(graph, options), most
+            self.session, self.limits = onnxruntime.InferenceSession(graph, options), limits
+            self.precision = (
+                "int8"
+                if b"windows.dq" in graph
+                else "float16"
+                if b"windows.16" in graph
+                else "float32"
+            )
 
         def create_execution_context(self):
             return IExecutionContext(self)
 
         def get_tensor_shape(self, name):
-            blank = np.zeros((1, *self.session.get_inputs()[0].shape[1:]), "f4")
+            least, most = self.limits
+            blank = np.zeros(least, "f4")
             values = blank if name == "windows" else self.session.run([name], {"windows": blank})[0]
-            return (-1, *values.shape[1:])
+            return (
+                (-1, *values.shape[1:]) if least[2:] == most[2:] else (-1, len(values[0]), -1, -1)
+            )
 
         def get_tensor_dtype(self, name):
             return "float"
@@ -199,15 +218,16 @@ def _tensorrt(gpu):
         def deserialize_cuda_engine(self, content):
             gpu.need_context()
             stamp, _, graph = content.partition(b"\n")
-            version, device, most = json.loads(stamp)
+            version, device, limits = json.loads(stamp)
             assert (version, device) == (gpu.version, gpu.device), "a foreign engine was loaded"
-            return ICudaEngine(graph, most)
+            return ICudaEngine(graph, limits)
 
     return SimpleNamespace(
         **{kind.__name__: kind for kind in (Logger, Builder, OnnxParser, Runtime)},
         __name__="tensorrt",
         __version__=gpu.version,
         NetworkDefinitionCreationFlag=flags,
+        BuilderFlag=SimpleNamespace(TF32="TF32"),
         MemoryPoolType=SimpleNamespace(WORKSPACE=0),
         DataType=SimpleNamespace(FLOAT="float"),
     )
@@ -233,11 +253,11 @@ def _driver(gpu):
     class Stream:
         def __init__(self):
             gpu.need_context()
-            self.queue, self.handle, self.owner = [], id(self), threading.get_ident()
+            self.queue, self.handle = [], id(self)
             gpu.streams[self.handle] = self
 
         def synchronize(self):
-            gpu.need_context(self.owner)
+            gpu.need_context()
             while self.queue:
                 self.queue.pop(0)()
 
@@ -247,7 +267,7 @@ def _driver(gpu):
         return gpu.pinned[-1]
 
     def copy(host, device, stream, to_device):
-        gpu.need_context(stream.owner)
+        gpu.need_context()
         assert host.flags.c_contiguous
         assert any(np.shares_memory(host, block) for block in gpu.pinned), "not pinned"
         pair = (gpu.view(int(device), host.shape), host)

@@ -1,7 +1,7 @@
 """Commands that take models to a board, and check them there."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -14,12 +14,19 @@ export = typer.Typer(
 )
 app.add_typer(export, name="export")
 
+Source = Annotated[str, typer.Option(help="A run's folder, a checkpoint or a bundle.")]
+Precision = Annotated[
+    Literal["auto", "int8", "float16", "float32"],
+    typer.Option(help="By default, the narrowest that kept its accuracy on export."),
+]
+
 
 @export.command()
 def bundle(
     out: Annotated[Path, typer.Option(help="The bundle's folder.")],
-    extractor: Annotated[str, typer.Option(help="An FTL run's folder or checkpoint.")] = "shipped",
-    judge: Annotated[str, typer.Option(help="A DAFI run's folder or checkpoint.")] = "shipped",
+    extractor: Source = "shipped",
+    judge: Source = "shipped",
+    detector: Source = "shipped",
     chips: Annotated[
         Path | None, typer.Option(help="Your chips, to calibrate on in place of simulated ones.")
     ] = None,
@@ -34,15 +41,19 @@ def bundle(
     pixel_spacing: o.PixelSpacing = None,
     sensor: o.SensorProfile = None,
 ) -> None:
-    """Export, quantise and check both networks, and report on each graph."""
+    """Export, quantise and check the networks, and set each new one beside the shipped one."""
     from echosight_export.bundling import ExportOptions, export_bundle
+    from echosight_runtime.models.bundle import NetworkName
     from echosight_train.runs import starting_point
 
     options = ExportOptions(
         chips, sensor_from(sensor, range_direction, scale, pixel_spacing), compact, trial_windows
     )
-    reports = export_bundle(
-        starting_point(extractor, "extractor"), starting_point(judge, "judge"), out, options
+    sources: dict[NetworkName, str] = {"extractor": extractor, "judge": judge, "detector": detector}
+    reports, comparisons = export_bundle(
+        {name: starting_point(each, name) for name, each in sources.items() if each != "shipped"},
+        out,
+        options,
     )
     print(f"{'graph':28}{'MB':>7}{'CPU ms':>9}{'score':>10}{'torch':>10}{'changed':>9}")
     for each in reports:
@@ -54,6 +65,9 @@ def bundle(
             f"{each.megabytes:7.2f}{each.cpu_ms:9.2f}"
             f"{each.score:10.3f}{each.torch_score:10.3f}{each.changed:9.2%}  {verdict}"
         )
+    for name, measure, score, shipped, worse in comparisons:
+        verdict = "; the shipped one is better" if worse else ""
+        print(f"{name}: {measure} {score:.3f}, against the shipped {name}'s {shipped:.3f}{verdict}")
     say(f"bundle: {out}")
 
 
@@ -63,15 +77,17 @@ def engine(
     out: Annotated[
         Path | None, typer.Option(help="By default, the cache that the pipeline reads.")
     ] = None,
+    precision: Precision = "auto",
 ) -> None:
     """Build TensorRT engines for this machine."""
     from echosight_export.engines import EngineCache, default_folder
-    from echosight_runtime.models.bundle import NETWORKS, Bundle
+    from echosight_runtime.models.bundle import Bundle
 
     models, cache = Bundle.load(bundle), EngineCache(out or default_folder())
-    for name in NETWORKS:
-        cache.engine(models, name)
-        print(cache.path(models, name))
+    for name in models.networks:
+        chosen = models.network(name).tensorrt_precision if precision == "auto" else precision
+        cache.engine(models, name, chosen)
+        print(cache.path(models, name, chosen))
     if cache.folder != default_folder():
         say(f"to use them, set ECHOSIGHT_ENGINES={cache.folder.resolve()}")
 

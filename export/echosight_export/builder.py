@@ -5,17 +5,19 @@ from typing import Any
 
 from echosight_runtime.errors import BackendError
 from echosight_runtime.files.atomic import whole_file
-from echosight_runtime.models.backends.runner import INPUT
-from echosight_runtime.models.backends.tensorrt import MAX_BATCH, checked
+from echosight_runtime.models.backends.runner import INPUT, BatchSizes
+from echosight_runtime.models.backends.tensorrt import checked, reporting_failures
+from echosight_runtime.models.bundle import Network
 
 WORKSPACE_BYTES = 2**29  # a Jetson's GPU shares its memory with everything else
 
 
+@reporting_failures()
 def build_engine(
-    trt: Any, graph: bytes, window_px: tuple[int, int], usual_batch: int, timing_cache: Path
+    trt: Any, graph: bytes, described: Network, batches: BatchSizes, timing_cache: Path
 ) -> bytes:
     logger = trt.Logger(trt.Logger.ERROR)
-    builder = checked(trt.Builder(logger), "creating a TensorRT builder")
+    builder = trt.Builder(logger)
     # The flag's value differs between versions, so it is looked up and never written down.
     flags = 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
     network = checked(builder.create_network(flags), "creating a network")
@@ -25,8 +27,12 @@ def build_engine(
         raise BackendError(f"TensorRT cannot parse the graph: {errors}")
     config = checked(builder.create_builder_config(), "creating a builder configuration")
     config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, WORKSPACE_BYTES)
+    # Left on, it rounds the inputs of every float32 product to 10 bits, BDC's among them.
+    config.clear_flag(trt.BuilderFlag.TF32)
     profile = builder.create_optimization_profile()
-    profile.set_shape(INPUT, *((batch, 1, *window_px) for batch in (1, usual_batch, MAX_BATCH)))
+    largest = (described.channels, *described.window_px)
+    least = (described.channels, *(described.multiple_px or side for side in described.window_px))
+    profile.set_shape(INPUT, (1, *least), (batches.usual, *largest), (batches.gpu, *largest))
     if config.add_optimization_profile(profile) < 0:
         raise BackendError("TensorRT refused the batch profile")
     timings = config.create_timing_cache(

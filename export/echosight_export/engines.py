@@ -10,10 +10,10 @@ from pathlib import Path
 from echosight_export.builder import build_engine
 from echosight_runtime.errors import BackendError
 from echosight_runtime.files.atomic import whole_file
+from echosight_runtime.models.backends.runner import BATCH_SIZES
 from echosight_runtime.models.backends.tensorrt import EngineSource, import_cuda, import_tensorrt
-from echosight_runtime.models.bundle import Bundle, NetworkName, Precision
+from echosight_runtime.models.bundle import Bundle, NetworkName, Precision, tensorrt_file
 
-USUAL_BATCH = {"extractor": 1, "judge": 6}
 log = logging.getLogger("echosight.engines")
 
 
@@ -23,34 +23,36 @@ def default_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "echosight", "engines")
 
 
-def cached_engine(bundle: Bundle, name: NetworkName) -> EngineSource:
+def cached_engine(bundle: Bundle, name: NetworkName, precision: Precision) -> EngineSource:
     """What the TensorRT back end is handed."""
-    return partial(EngineCache(default_folder()).engine, bundle, name)
+    return partial(EngineCache(default_folder()).engine, bundle, name, precision)
 
 
 @dataclass(frozen=True)
 class EngineCache:
     folder: Path
 
-    def path(self, bundle: Bundle, name: NetworkName) -> Path:
-        precision = bundle.network(name).tensorrt_precision
-        return self.folder / f"{name}-{precision}-{_digest(_identity(bundle, name))[:16]}.engine"
+    def path(self, bundle: Bundle, name: NetworkName, precision: Precision) -> Path:
+        digest = _digest(_identity(bundle, name, precision))[:16]
+        return self.folder / f"{name}-{precision}-{digest}.engine"
 
-    def engine(self, bundle: Bundle, name: NetworkName, rebuild: bool = False) -> bytes:
+    def engine(
+        self, bundle: Bundle, name: NetworkName, precision: Precision, rebuild: bool = False
+    ) -> bytes:
         """Load the engine if its stamp proves it whole and built for this case; else build it."""
-        path, identity = self.path(bundle, name), _identity(bundle, name)
+        path, identity = self.path(bundle, name, precision), _identity(bundle, name, precision)
         stamp = path.with_suffix(".stamp")
         if not rebuild and path.exists() and stamp.exists():
             engine = path.read_bytes()
             if stamp.read_bytes() == identity + _digest(engine).encode():
                 return engine
-        network = bundle.network(name)
-        log.info("building the %s engine, which may take minutes", name)
-        graph = graph_for_tensorrt(bundle, name, network.tensorrt_precision)
+        graph = graph_for_tensorrt(bundle, name, precision)
         try:
+            self.folder.mkdir(parents=True, exist_ok=True)  # before minutes are spent
+            log.info("building the %s engine in %s, which may take minutes", name, precision)
             timings = self.folder / f"timings-{_digest(_platform())[:16]}.cache"
             engine = build_engine(
-                import_tensorrt(), graph, network.window_px, USUAL_BATCH[name], timings
+                import_tensorrt(), graph, bundle.network(name), BATCH_SIZES[name], timings
             )
             for target, content in ((path, engine), (stamp, identity + _digest(engine).encode())):
                 with whole_file(target) as draft:
@@ -62,7 +64,8 @@ class EngineCache:
 
 def graph_for_tensorrt(bundle: Bundle, name: NetworkName, precision: Precision) -> bytes:
     """The bundle's own graph or, from a compact bundle, the same one derived again."""
-    stored, network = f"{name}.tensorrt-{precision}.onnx", bundle.network(name)
+    bundle, stored = bundle.holder(name), tensorrt_file(name, precision)
+    network = bundle.network(name)
     if stored in bundle.manifest.sha256:
         return (bundle.folder / stored).read_bytes()
     try:
@@ -74,8 +77,8 @@ def graph_for_tensorrt(bundle: Bundle, name: NetworkName, precision: Precision) 
     ).SerializeToString()
 
 
-def _identity(bundle: Bundle, name: NetworkName) -> bytes:
-    return f"bundle {bundle.id}\nnetwork {name}\n".encode() + _platform()
+def _identity(bundle: Bundle, name: NetworkName, precision: Precision) -> bytes:
+    return f"{name} {bundle.network_id(name)} {precision}\n".encode() + _platform()
 
 
 def _platform() -> bytes:

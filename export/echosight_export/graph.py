@@ -10,7 +10,7 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 from echosight_runtime.arrays import Array
 from echosight_runtime.models.backends.runner import INPUT
 
-_TRUNK_OPERATORS = ("Conv", "Relu", "Add", "MaxPool")
+_TRUNK_OPERATORS = ("Conv", "Relu", "Add", "MaxPool", "Resize")
 
 
 @dataclass
@@ -61,7 +61,9 @@ class Graph:
         settings = {each.name: helper.get_attribute_value(each) for each in node.attribute}
         source = self.constants.get(node.input[0]) if node.input else None
         before = self.producer(node.input[0]) if node.input else None
-        if node.op_type == "Identity" and source is not None:
+        if node.op_type == "Constant":
+            self.constants[node.output[0]] = numpy_helper.to_array(settings["value"])
+        elif node.op_type == "Identity" and source is not None:
             self.constants[node.output[0]] = source
         elif node.op_type == "Cast" and source is not None:
             self.constants[node.output[0]] = source.astype(

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import NodeProto, TensorProto, helper
 
 from echosight_export.graph import Graph
 from echosight_runtime.arrays import FloatArray
-from echosight_runtime.models.backends.runner import INPUT
+from echosight_runtime.models.backends.runner import INPUT, OUTPUT
 from echosight_runtime.models.bundle import Precision
 
 Ranges = Mapping[str, tuple[float, float]]
@@ -27,35 +26,9 @@ def tensorrt_graph(path: Path, precision: Precision, ranges: Ranges) -> onnx.Mod
     return graph.model()
 
 
-def measure_ranges(path: Path, windows: FloatArray) -> dict[str, tuple[float, float]]:
-    """The range that each quantised tensor takes on these windows."""
-    graph = Graph.load(path)
-    names = sorted({name for node in graph.trunk() for name in _quantised_inputs(node)} - {INPUT})
-    model = graph.model()
-    model.graph.output.extend(
-        helper.make_tensor_value_info(n, TensorProto.FLOAT, None) for n in names
-    )
-    session = onnxruntime.InferenceSession(
-        model.SerializeToString(), providers=["CPUExecutionProvider"]
-    )
-    extremes = [
-        [(values.min(), values.max()) for values in (batch, *session.run(names, {INPUT: batch}))]
-        for batch in np.array_split(windows, -(-len(windows) // 16))
-    ]
-    # The mean over batches ignores the rarest peaks, which would waste most of the 8 bits.
-    spans = zip([INPUT, *names], np.mean(extremes, axis=0).tolist(), strict=True)
-    return {name: (round(low, 5), round(high, 5)) for name, (low, high) in spans}
-
-
-def _quantised_inputs(node: NodeProto) -> list[str]:
+def quantised_inputs(node: NodeProto) -> list[str]:
     """A convolution's input; or a residual sum's skip, without which TensorRT cannot fuse it."""
-    return list(
-        node.input[:1]
-        if node.op_type == "Conv"
-        else node.input[1:]
-        if node.op_type == "Add"
-        else []
-    )
+    return list({"Conv": node.input[:1], "Add": node.input[1:]}.get(node.op_type, []))
 
 
 def _quantise_trunk(graph: Graph, ranges: Ranges) -> None:
@@ -74,7 +47,7 @@ def _quantise_trunk(graph: Graph, ranges: Ranges) -> None:
 
     for node in graph.nodes:
         if node.name in trunk:
-            for name in _quantised_inputs(node):
+            for name in quantised_inputs(node):
                 node.input[list(node.input).index(name)] = through_int8(
                     name, np.abs(ranges[name]).max()
                 )
@@ -89,12 +62,15 @@ def _halve_trunk(graph: Graph) -> None:
     trunk = graph.trunk()
     names = {node.name for node in trunk}
     needed_outside = {name for node in graph.nodes if node.name not in names for name in node.input}
+    needed_outside.add(OUTPUT)
     nodes = [helper.make_node("Cast", [INPUT], [f"{INPUT}.16"], to=TensorProto.FLOAT16)]
     for node in trunk:
-        for name in set(node.input) & set(graph.constants):
+        halved = node.input[:1] if node.op_type == "Resize" else node.input[:]  # not its scales
+        for name in set(halved) & set(graph.constants):
             graph.constants[f"{name}.16"] = graph.constants[name].astype(np.float16)
         result = node.output[0]
-        node.input[:], node.output[:] = [f"{name}.16" for name in node.input], [f"{result}.16"]
+        node.input[: len(halved)] = [f"{name}.16" for name in halved]
+        node.output[:] = [f"{result}.16"]
         nodes.append(node)
         if result in needed_outside:
             nodes.append(helper.make_node("Cast", node.output, [result], to=TensorProto.FLOAT))

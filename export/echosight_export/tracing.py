@@ -23,14 +23,17 @@ IR_VERSION = 8
 
 
 def write_graph(
-    network: nn.Module, prefix: str, window_px: tuple[int, int], checkpoint: Checkpoint, path: Path
+    network: nn.Module, prefix: str, shape: tuple[int, ...], checkpoint: Checkpoint, path: Path
 ) -> None:
-    """Write `path` and the checkpoint beside it. `prefix` leads the network's tensors' names."""
+    """Write `path` and the checkpoint beside it.
+
+    `prefix` leads the names of the network's tensors there. `shape` is that of one window.
+    """
     weights = path.with_suffix(".safetensors")
     # Batch statistics span too many orders of magnitude for halves, and take no room.
     halves = {name: t.half() if t.ndim > 1 else t for name, t in checkpoint.tensors.items()}
     replace(checkpoint, tensors=halves).save(weights)
-    model, casts = _trace(network, window_px), []
+    model, casts = _trace(network, shape), []
     with weights.open("rb") as stream:
         header_bytes = int.from_bytes(stream.read(8), "little")
         header = json.loads(stream.read(header_bytes))
@@ -59,17 +62,22 @@ def write_graph(
     path.write_bytes(model.SerializeToString())
 
 
-def _trace(network: nn.Module, window_px: tuple[int, int]) -> onnx.ModelProto:
-    traced = io.BytesIO()
+def _trace(network: nn.Module, shape: tuple[int, ...]) -> onnx.ModelProto:
+    traced, windows = io.BytesIO(), torch.zeros(2, *shape)
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")  # the newer exporter cannot write opset 17
+        dense = network.eval()(windows).ndim == 4
+        axes = {INPUT: {0: "batch"}, OUTPUT: {0: "batch"}}
+        if dense:
+            axes[INPUT] |= {2: "rows", 3: "columns"}
+            axes[OUTPUT] |= {2: "cell_rows", 3: "cell_columns"}
         torch.onnx.export(
-            network.eval(),
-            (torch.zeros(2, 1, *window_px),),
+            network,
+            (windows,),
             traced,  # type: ignore[arg-type]
             input_names=[INPUT],
             output_names=[OUTPUT],
-            dynamic_axes={INPUT: {0: "batch"}, OUTPUT: {0: "batch"}},
+            dynamic_axes=axes,
             opset_version=OPSET,
             do_constant_folding=False,
             dynamo=False,

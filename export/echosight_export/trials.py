@@ -3,14 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from echosight_export.trained import Trained
 from echosight_runtime.arrays import Array, FloatArray
 from echosight_runtime.data.chip import Sensor
 from echosight_runtime.files.readers.files import read_chips
 from echosight_runtime.files.readers.folders import image_files, is_litter
 from echosight_runtime.focus.judge import Judge
+from echosight_runtime.models.bundle import NetworkName
 from echosight_runtime.recognition.framing import choose_framing
 from echosight_runtime.recognition.window import cut_window
 from echosight_train.dafi.proposals import ProposalCases
@@ -23,22 +26,30 @@ from echosight_train.ftl.simulated import simulated_survey
 
 CALIBRATION_WINDOWS = 256
 
+Run = Callable[[FloatArray], FloatArray]
+"""From windows to features, by torch or by a graph."""
+
+
+class Outcome(NamedTuple):
+    score: float
+    decisions: Array
+
 
 @dataclass(frozen=True)
 class Trial:
     calibration: FloatArray
     """Windows from which to set int8's ranges."""
     windows: FloatArray
-    decide: Callable[[FloatArray], tuple[float, Array]]
-    """From the features of `windows` to a score, and the decisions behind it."""
+    score: Callable[[Run, Trained], Outcome]
+    """Given a way to run a network, and the network, for its head."""
     measure: str
     tolerance: float
     """How much of the score a graph may lose."""
 
 
-def extractor_trial(side: int, chips: Path | None, sensor: Sensor, size: int) -> Trial:
+def extractor_trial(trained: Trained, chips: Path | None, sensor: Sensor, size: int) -> Trial:
     """Five-shot episodes: on the user's chips if they are in class folders, else simulated."""
-    rng = np.random.default_rng(0)
+    rng, side = np.random.default_rng(0), trained.window_px[0]
     labelled = (
         chips
         and chips.is_dir()
@@ -63,38 +74,47 @@ def extractor_trial(side: int, chips: Path | None, sensor: Sensor, size: int) ->
         Episodes.draw(classes, None, None, 5, 15, 400 // len(groups), rng) for _, classes in groups
     ]
 
-    def decide(features: FloatArray) -> tuple[float, Array]:
-        parts = np.split(features, np.cumsum([len(classes) for _, classes in groups])[:-1])
+    def score(run: Run, _: Trained) -> Outcome:
+        parts = np.split(run(windows), np.cumsum([len(classes) for _, classes in groups])[:-1])
         guesses = [
             gallery_guesses(part, part, episodes)
             for part, episodes in zip(parts, draws, strict=True)
         ]
         right = [guess == episodes.truths for guess, episodes in zip(guesses, draws, strict=True)]
-        return 100 * float(np.mean(right)), np.ravel(guesses)
+        return Outcome(100 * float(np.mean(right)), np.ravel(guesses))
 
     return Trial(
-        rng.permutation(calibration)[:CALIBRATION_WINDOWS], windows, decide, "accuracy", 0.5
+        rng.permutation(calibration)[:CALIBRATION_WINDOWS], windows, score, "accuracy", 0.5
     )
 
 
-def judge_trial(judge: Judge, chips: Path | None, sensor: Sensor, size: int) -> Trial:
+def judge_trial(trained: Trained, chips: Path | None, sensor: Sensor, size: int) -> Trial:
     """Is each proposal better than its input? On the user's complex chips, else simulated."""
     given = [chip for path in image_files([chips] if chips else []) for chip in read_chips(path)]
     real = [complex_image(chip, sensor.range_direction) for chip in given if chip.is_complex]
-    cases = ProposalCases(Truths(real, 0.0), judge.window_px)
+    cases = ProposalCases(Truths(real, 0.0), trained.window_px)
     windows, evidence, quality = cases(max(8, size // 4), 1, np.random.default_rng(0))
     gain = (quality - quality[:, :1])[:, 1:]
     clear = np.abs(gain) > 0.05
-
-    def decide(features: FloatArray) -> tuple[float, Array]:
-        parts = zip(features.reshape(*windows.shape[:2], -1), evidence, strict=True)
-        approval = np.array([judge.weigh(*part).probability[0, 1:] for part in parts])
-        return area_under_curve(approval[clear], gain[clear] > 0), approval.ravel() > 0.5
-
     flat = windows.reshape(-1, *windows.shape[2:])
-    return Trial(flat[:: -(-len(flat) // CALIBRATION_WINDOWS)], flat, decide, "AUC", 0.005)
+
+    def score(run: Run, network: Trained) -> Outcome:
+        head = network.head
+        layers = [(head[f"weight{i}"], head[f"bias{i}"]) for i in range(len(head) // 2)]
+        judge = Judge(run, network.window_px, layers, network.settings["antisymmetric_judge"])
+        parts = zip(run(flat).reshape(*windows.shape[:2], -1), evidence, strict=True)
+        approval = np.array([judge.weigh(*part).probability[0, 1:] for part in parts])
+        return Outcome(area_under_curve(approval[clear], gain[clear] > 0), approval.ravel() > 0.5)
+
+    return Trial(flat[:: -(-len(flat) // CALIBRATION_WINDOWS)], flat, score, "AUC", 0.005)
 
 
 def _windows(amplitudes: list[FloatArray], side: int) -> FloatArray:
     framing = choose_framing(amplitudes)
     return np.array([cut_window(amplitude, framing, side) for amplitude in amplitudes])[:, None]
+
+
+TRIALS: dict[NetworkName, Callable[[Trained, Path | None, Sensor, int], Trial]] = {
+    "extractor": extractor_trial,
+    "judge": judge_trial,
+}

@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 import json
 import os
@@ -5,6 +6,7 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +15,18 @@ from fake_gpu import FakeGpu
 
 import echosight
 from echosight import BackendError
-from echosight_runtime.models.bundle import ANSWERS_FILE, NETWORKS, Bundle
-from echosight_runtime.selftest import known_answers
+from echosight_export.engines import cached_engine
+from echosight_runtime.models.backends.choice import open_backend
+from echosight_runtime.models.bundle import Bundle
+from echosight_runtime.models.known_answers import check_answers
 
 NO_GPU = importlib.util.find_spec("pycuda") is None
-WINDOWS = {
-    name: Bundle.load().arrays(ANSWERS_FILE)[f"{name}-windows"].astype("f4") for name in NETWORKS
-}
+BUNDLE = Bundle.load()
+CHIP_NETWORKS = ("extractor", "judge")
+
+
+def agreements(backend, names=BUNDLE.networks):
+    return [check_answers(backend.runner(n), BUNDLE.known_answers(n)).passed for n in names]
 
 
 @pytest.fixture
@@ -52,8 +59,9 @@ def any_backend(request, install):
 
 
 def test_the_runner_contract(any_backend, gallery, fleet, rng):
-    assert all(check.passed for check in known_answers(any_backend.chain, every_batch=True))
-    runner, windows = any_backend.chain.backend.judge, WINDOWS["judge"]
+    assert all(agreements(any_backend.chain.backend))
+    assert any_backend.chain.backend.fallbacks == []
+    runner, windows = any_backend.chain.backend.judge, BUNDLE.known_answers("judge").windows
     first = runner(windows[:5])
     with ThreadPoolExecutor(4) as callers:
         singles = list(callers.map(runner, windows[:5, None]))
@@ -73,7 +81,7 @@ def test_buffers_are_made_once_and_all_is_freed_on_close(install):
     gpu = install(FakeGpu())
     with echosight.Pipeline() as opened:
         assert (opened.backend, opened.backend_reason) == ("tensorrt", "a GPU is ready")
-        known_answers(opened.chain, every_batch=False)
+        agreements(opened.chain.backend, CHIP_NETWORKS)
     assert (gpu.allocations, len(gpu.pinned)) == (4, 4)
     assert (dict(gpu.memory), gpu.current, gpu.faults) == ({}, set(), [])
 
@@ -81,6 +89,7 @@ def test_buffers_are_made_once_and_all_is_freed_on_close(install):
 @pytest.mark.parametrize(
     "call",
     [
+        "Builder",
         "create_network",
         "parse",
         "create_builder_config",
@@ -96,21 +105,82 @@ def test_buffers_are_made_once_and_all_is_freed_on_close(install):
 def test_every_failed_call_is_an_error_and_leaks_nothing(install, call):
     gpu = install(FakeGpu())
     gpu.failing.add(call)
-    with pytest.raises(BackendError), echosight.Pipeline(backend="tensorrt") as opened:
-        opened.chain.backend.judge(WINDOWS["judge"])
-    assert gpu.current == set()
+    with pytest.raises(BackendError, match="extractor cannot be run"):
+        open_backend(BUNDLE, "tensorrt", cached_engine)
+    assert (dict(gpu.memory), gpu.current, gpu.faults) == ({}, set(), [])
 
 
-def test_wrong_answers_at_one_batch_size_and_infinities_are_caught(install):
-    gpu = install(FakeGpu())
+def test_auto_takes_the_cpu_when_no_engine_can_be_built(install):
+    install(FakeGpu()).failing.add("Builder")
     with echosight.Pipeline() as opened:
-        gpu.wrong_at_batch = 11
-        assert all(
-            "batch sizes [11]" in check.detail for check in known_answers(opened.chain, True)
-        )
-        gpu.poison = np.inf
-        with pytest.raises(BackendError, match="NaN or infinite"):
-            opened.chain.backend.judge(WINDOWS["judge"])
+        assert opened.backend == "onnxruntime"
+        assert "returned nullptr" in opened.backend_reason
+
+
+@pytest.mark.parametrize(
+    ("wrong", "taken"),
+    [
+        (["int8"], "tensorrt float16"),
+        (["int8", "float16"], "tensorrt float32"),
+        (["int8", "float16", "float32"], "onnxruntime int8"),
+    ],
+)
+def test_an_engine_that_gives_wrong_answers_is_never_used(install, caplog, wrong, taken):
+    gpu = install(FakeGpu())
+    gpu.wrong_precisions.update(wrong)
+    with echosight.Pipeline(backend="tensorrt") as opened:
+        assert opened.chain.backend.extractor.description == taken
+        assert all(agreements(opened.chain.backend, CHIP_NETWORKS))
+        for said in (opened.backend_reason, caplog.text):
+            assert f"the extractor fell back to {taken} (tensorrt int8: largest error" in said
+    assert (dict(gpu.memory), gpu.faults) == ({}, [])
+
+
+@pytest.mark.parametrize(
+    ("fault", "value", "said"),
+    [("wrong_at_batch", 11, "batch sizes [11]"), ("poison", np.inf, "NaN or infinite")],
+)
+def test_wrong_answers_at_one_batch_size_and_infinities_are_caught(install, fault, value, said):
+    setattr(install(FakeGpu()), fault, value)
+    with echosight.Pipeline(backend="tensorrt") as opened:
+        assert opened.backend == "onnxruntime"
+        assert said in opened.backend_reason
+
+
+@pytest.mark.parametrize(
+    ("wanted", "precision", "taken"),
+    [
+        ("tensorrt", "float16", "tensorrt float16"),
+        ("tensorrt", "float32", "tensorrt float32"),
+        ("onnxruntime", "auto", "onnxruntime int8"),
+        ("onnxruntime", "float16", "onnxruntime float32"),
+    ],
+)
+def test_precision_is_a_setting(install, wanted, precision, taken):
+    install(FakeGpu())
+    with closing(open_backend(BUNDLE, wanted, cached_engine, precision)) as backend:
+        assert (backend.extractor.description, backend.fallbacks) == (taken, [])
+    with pytest.raises(echosight.InputError, match="precision is 'fp16'"):
+        open_backend(BUNDLE, wanted, cached_engine, "fp16")
+
+
+def test_a_pycuda_built_against_another_numpy_is_a_reason_and_no_crash(monkeypatch, tmp_path):
+    (tmp_path / "pycuda.py").write_text("raise SystemError('initialization of _driver raised')")
+    monkeypatch.syspath_prepend(tmp_path)
+    for name in ("pycuda", "pycuda.driver"):
+        monkeypatch.delitem(sys.modules, name, raising=False)
+    with echosight.Pipeline() as opened:
+        assert opened.backend == "onnxruntime"
+        assert "pycuda.driver cannot be loaded: initialization" in opened.backend_reason
+
+
+def test_a_backend_that_nobody_closes_leaves_no_context_pushed_and_is_freed(install):
+    gpu = install(FakeGpu())
+    backend = open_backend(BUNDLE, "tensorrt", cached_engine)
+    assert (len(gpu.memory), gpu.current) == (4, set())
+    del backend
+    gc.collect()
+    assert (dict(gpu.memory), gpu.current, gpu.faults) == ({}, set(), [])
 
 
 def test_an_engine_is_reused_only_if_whole_and_built_for_this_version_and_device(install, tmp_path):
@@ -142,7 +212,7 @@ def test_without_tensorrt_asking_for_it_is_an_error_and_auto_says_why_not():
 DESCRIBE = """
 import json, sys, tensorrt_bindings as trt
 trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED, trt.MemoryPoolType.WORKSPACE, trt.DataType.FLOAT
-trt.Logger.ERROR, trt.OnnxParser.num_errors, trt.OnnxParser.get_error
+trt.BuilderFlag.TF32, trt.Logger.ERROR, trt.OnnxParser.num_errors, trt.OnnxParser.get_error
 calls = json.load(sys.stdin)
 print(json.dumps([getattr(getattr(trt, kind), name).__doc__ for kind, name, _ in calls]))
 """
@@ -154,8 +224,7 @@ def test_every_call_exists_in_nvidias_bindings_with_that_many_arguments(install,
     if not bindings.is_dir():
         pytest.skip("`make test` installs NVIDIA's bindings on x86-64 Linux")
     gpu = install(FakeGpu())
-    with echosight.Pipeline() as opened:
-        known_answers(opened.chain, every_batch=False)
+    echosight.Pipeline().close()
     # Libraries that do nothing are enough to import the bindings and read their signatures.
     wanted = subprocess.check_output(
         ["nm", "-Du", bindings / "tensorrt_bindings/tensorrt.so"], text=True

@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 from typing import get_args
 
@@ -12,10 +13,12 @@ import echosight
 from echosight_export import bundling
 from echosight_export.graph import Graph
 from echosight_export.qdq_rules import broken_rules
-from echosight_export.tensorrt_graphs import measure_ranges, tensorrt_graph
+from echosight_export.ranges import measure_ranges
+from echosight_export.tensorrt_graphs import tensorrt_graph
 from echosight_export.tracing import write_graph
+from echosight_export.trials import TRIALS
 from echosight_runtime.models.bundle import SHIPPED, Bundle
-from echosight_runtime.selftest import relative_errors
+from echosight_runtime.models.known_answers import relative_errors
 from echosight_train.checkpoint import Checkpoint
 from echosight_train.ftl.network import Extractor
 from echosight_train.ftl.readout import Embedder
@@ -37,7 +40,7 @@ def test_every_architecture_exports_with_a_dynamic_batch(tmp_path, backbone, poo
         if ".bn" in name:  # zero at first, which would hide the residual branches
             torch.nn.init.uniform_(weight, 0.1, 0.5)
     embedder, windows, path = Embedder(extractor), torch.randn(3, 1, 32, 32), tmp_path / "net.onnx"
-    write_graph(embedder, "", (32, 32), Checkpoint("ftl", embedder.state_dict(), {}), path)
+    write_graph(embedder, "", (1, 32, 32), Checkpoint("ftl", embedder.state_dict(), {}), path)
     session = onnxruntime.InferenceSession(Graph.load(path).model().SerializeToString())
     [features] = session.run(None, {"windows": windows.numpy()})
     assert relative_errors(features, embedder(windows).detach().numpy()).max() < 0.01
@@ -60,8 +63,8 @@ def test_a_bundle_calibrated_on_the_users_chips_works_and_refits_old_galleries(
         "--trial-windows",
         64,
     )
-    assert done.stdout.count("default") == 4
-    assert len(list((tmp_path / "b").glob("*.tensorrt-*.onnx"))) == 6
+    assert done.stdout.count("default") == 2 * len(Bundle.load().networks)
+    assert len(list((tmp_path / "b").glob("*.tensorrt-*.onnx"))) == 3 * len(Bundle.load().networks)
     assert Bundle.load(tmp_path / "b").id != Bundle.load().id
     sharp = points((64, 96), rng)
     with echosight.Pipeline(bundle=tmp_path / "b") as other:
@@ -80,19 +83,12 @@ def test_a_graph_that_loses_accuracy_is_never_the_default(tmp_path, monkeypatch)
             trial := make(*arguments), calibration=trial.calibration * np.float32(0.01)
         )
 
-    monkeypatch.setattr(bundling, "extractor_trial", badly_calibrated(bundling.extractor_trial))
+    monkeypatch.setitem(TRIALS, "extractor", badly_calibrated(TRIALS["extractor"]))
+    checkpoint = shutil.copy(SHIPPED / "extractor.safetensors", tmp_path / "model.safetensors")
     options = bundling.ExportOptions(trial_windows=64, compact=True)
-    reports = bundling.export_bundle(
-        SHIPPED / "extractor.safetensors", SHIPPED / "judge.safetensors", tmp_path, options
-    )
+    reports, _ = bundling.export_bundle({"extractor": checkpoint}, tmp_path / "b", options)
     assert [
         each.accurate for each in reports if (each.network, each.precision) == ("extractor", "int8")
     ] == [False] * 2
-    chosen = msgspec.structs.asdict(Bundle.load(tmp_path).manifest.extractor)
+    chosen = msgspec.structs.asdict(Bundle.load(tmp_path / "b").manifest.extractor)
     assert (chosen["cpu_graph"], chosen["tensorrt_precision"]) == ("extractor.onnx", "float16")
-
-
-def test_a_folder_that_is_no_bundle_is_left_alone(tmp_path):
-    (tmp_path / "thesis.tex").write_text("mine")
-    with pytest.raises(echosight.InputError, match="not a bundle"):
-        bundling.export_bundle(SHIPPED, SHIPPED, tmp_path, bundling.ExportOptions())

@@ -13,13 +13,14 @@ from echosight_export.builder import build_engine
 from echosight_export.engines import graph_for_tensorrt
 from echosight_export.qdq_rules import RULES, broken_rules
 from echosight_export.tensorrt_graphs import tensorrt_graph
-from echosight_runtime.models.bundle import ANSWERS_FILE, NETWORKS, Bundle, Precision
-from echosight_runtime.selftest import relative_errors
+from echosight_runtime.models.backends.runner import BATCH_SIZES
+from echosight_runtime.models.bundle import Bundle, Precision
+from echosight_runtime.models.known_answers import relative_errors
 
 BUNDLE = Bundle.load()
 EVERY_GRAPH = pytest.mark.parametrize(
     ("name", "precision"),
-    [(name, precision) for name in NETWORKS for precision in get_args(Precision)],
+    [(name, precision) for name in BUNDLE.networks for precision in get_args(Precision)],
 )
 
 
@@ -30,13 +31,11 @@ def derived(name, precision):
 
 @EVERY_GRAPH
 def test_each_graph_keeps_the_rules_and_gives_torchs_answers(name, precision):
-    model, known = derived(name, precision), BUNDLE.arrays(ANSWERS_FILE)
+    model, known = derived(name, precision), BUNDLE.known_answers(name)
     session = onnxruntime.InferenceSession(model.SerializeToString())
-    [features] = session.run(None, {"windows": known[f"{name}-windows"].astype("f4")})
+    [features] = session.run(None, {"windows": known.windows})
     assert broken_rules(model) == {}
-    assert relative_errors(features, known[f"{name}-features"]).max() < (
-        0.2 if precision == "int8" else 0.01
-    )
+    assert relative_errors(features, known.features).max() < (0.2 if precision == "int8" else 0.01)
     kinds = {tensor.data_type for tensor in model.graph.initializer}
     assert (TensorProto.FLOAT16 in kinds, TensorProto.INT8 in kinds) == (
         precision == "float16",
@@ -49,7 +48,7 @@ def test_tensorrt_rtx_builds_a_real_engine_from_each_graph(tmp_path, name, preci
     trt = pytest.importorskip("tensorrt_rtx")
     graph = graph_for_tensorrt(BUNDLE, name, precision)
     assert (
-        len(build_engine(trt, graph, BUNDLE.network(name).window_px, 1, tmp_path / "timings"))
+        len(build_engine(trt, graph, BUNDLE.network(name), BATCH_SIZES[name], tmp_path / "timings"))
         > 10_000
     )
 
@@ -58,16 +57,29 @@ def test_the_parsers_own_error_is_shown(tmp_path):
     trt, model = pytest.importorskip("tensorrt_rtx"), derived("judge", "float32")
     model.graph.node[1].op_type = "Levitate"
     with pytest.raises(BackendError, match="Levitate"):
-        build_engine(trt, model.SerializeToString(), (32, 64), 1, tmp_path / "timings")
+        build_engine(
+            trt,
+            model.SerializeToString(),
+            BUNDLE.network("judge"),
+            BATCH_SIZES["judge"],
+            tmp_path / "timings",
+        )
 
 
-def test_the_engine_command_needs_no_torch_and_reuses_its_work(tmp_path):
+def test_the_engine_command_needs_no_torch_reuses_its_work_and_spares_other_files(tmp_path):
     pytest.importorskip("tensorrt_rtx")
-    script = "import sys; sys.modules['torch'] = None; from echosight.cli import main; main()"
+    script = (
+        "import sys; sys.modules.update(torch=None, onnxruntime=None)\n"
+        "from echosight.cli import main; main()"
+    )
+    theirs = {"manifest.json": "{}", "judge.engine": "mine", "timings.cache": "mine too"}
+    for name, text in theirs.items():
+        (tmp_path / name).write_text(text)
     subprocess.run(
         [sys.executable, "-c", script, "export", "engine", "--out", tmp_path], check=True
     )
-    assert len(list(tmp_path.glob("*.engine"))) == 2
+    assert len(list(tmp_path.glob("*-*.engine"))) == len(BUNDLE.networks)
+    assert {name: (tmp_path / name).read_text() for name in theirs} == theirs
     assert "building" not in command("export", "engine", "--out", tmp_path).stderr
 
 

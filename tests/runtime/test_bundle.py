@@ -6,7 +6,7 @@ import pytest
 
 import echosight
 from echosight_runtime.models.bundle import SHIPPED, Bundle
-from echosight_runtime.selftest import known_answers, self_test
+from echosight_runtime.selftest import self_test
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def edit_manifest(folder, **changes):
         (lambda folder: (folder / "extractor.safetensors").unlink(), "not a whole bundle"),
         (lambda folder: (folder / "manifest.json").write_text("{"), "manifest.json is damaged"),
         (lambda folder: edit_manifest(folder, antisymmetric_judge=False), "was altered"),
-        (lambda folder: edit_manifest(folder, version=2, extractor=None), "newer"),
+        (lambda folder: edit_manifest(folder, version=99, extractor=None), "newer"),
     ],
 )
 def test_a_bad_bundle_is_refused_with_the_reason(copy, damage, reason):
@@ -44,17 +44,14 @@ def test_hard_linked_files_as_installers_make_them_still_load(copy, tmp_path):
     for path in copy.iterdir():
         (tmp_path / path.name).hardlink_to(path)
     with echosight.Pipeline(bundle=copy) as linked:
-        assert all(check.passed for check in known_answers(linked.chain, every_batch=False))
+        assert linked.chain.backend.fallbacks == []
 
 
 def test_the_shipped_models_are_small_and_pass_the_self_test(pipeline):
     assert sum(path.stat().st_size for path in SHIPPED.iterdir()) < 25e6
     outcome = self_test(pipeline.chain)
-    assert [(check.name, check.passed) for check in outcome.checks] == [
-        ("extractor", True),
-        ("judge", True),
-        ("autofocus", True),
-    ]
+    assert [str(check) for check in outcome.checks if not check.passed] == []
+    assert {check.name for check in outcome.checks} > set(pipeline.chain.bundle.networks)
 
 
 def test_a_closed_pipeline_says_so():

@@ -12,7 +12,6 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import echosight
 import echosight_configs
 from echosight_export.bundling import ExportOptions, export_bundle
-from echosight_runtime.models.bundle import SHIPPED
 from echosight_runtime.settings import load_settings
 from echosight_train.checkpoint import Checkpoint
 from echosight_train.dafi import borrowed_phase
@@ -122,8 +121,7 @@ def test_the_papers_judge_learns_is_cross_validated_and_gates_the_same_loop(
     assert np.mean(outcome.auc["fine-tuned"]) > 0.5
     assert (tmp_path / "folds/roc.png").exists()
     export_bundle(
-        SHIPPED / "extractor.safetensors",
-        judge,
+        {"judge": judge},
         tmp_path / "b",
         ExportOptions(compact=True, trial_windows=32),
     )

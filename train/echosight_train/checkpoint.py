@@ -15,6 +15,7 @@ from echosight_runtime.files.atomic import whole_file
 
 VERSION = 1
 MODEL_FILE = "model.safetensors"
+STATE_FILE = "state.safetensors"
 
 
 @dataclass(frozen=True)

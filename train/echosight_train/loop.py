@@ -20,12 +20,11 @@ from torch.utils.tensorboard import SummaryWriter
 
 from echosight_runtime.arrays import Array, Rng
 from echosight_runtime.errors import EchoSightError
-from echosight_train.checkpoint import Checkpoint, prefixed
+from echosight_train.checkpoint import STATE_FILE, Checkpoint, prefixed
 from echosight_train.progress import progress
 from echosight_train.replay import Replay
 from echosight_train.schedule import Schedule
 
-STATE_FILE = "state.safetensors"
 log = logging.getLogger("echosight.train")
 
 MakeBatch = Callable[[int, float, Rng], Sequence[Array]]

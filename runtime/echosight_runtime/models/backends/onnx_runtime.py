@@ -2,20 +2,21 @@
 
 from pathlib import Path
 
-import onnxruntime
-
 from echosight_runtime.arrays import FloatArray
 from echosight_runtime.errors import BackendError
 from echosight_runtime.models.backends.runner import INPUT, OUTPUT, Runner
-from echosight_runtime.models.bundle import Network
+from echosight_runtime.models.bundle import Network, Precision
 
 
 class OnnxRunner(Runner):
     """Each call uses one thread: spreading chips over cores beats splitting a small network."""
 
-    def __init__(self, graph: Path, network: Network, max_batch: int) -> None:
-        super().__init__(network)
-        self.max_batch = max_batch
+    backend = "onnxruntime"
+
+    def __init__(self, graph: Path, network: Network, precision: Precision, max_batch: int) -> None:
+        import onnxruntime
+
+        super().__init__(network, precision, max_batch)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 3

@@ -1,12 +1,16 @@
 """The TensorRT back end, on pycuda.
 
-A CUDA context belongs to one thread, so one thread makes, uses and frees everything here.
+pycuda aborts the process if a thread ends with a context still pushed. So the context is pushed
+for each action and popped after it, and a runner that nobody closes does no harm.
 """
 
 import importlib
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+import math
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from threading import Lock
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -14,9 +18,8 @@ import numpy as np
 from echosight_runtime.arrays import FloatArray
 from echosight_runtime.errors import BackendError
 from echosight_runtime.models.backends.runner import INPUT, OUTPUT, Runner
-from echosight_runtime.models.bundle import Network
+from echosight_runtime.models.bundle import Network, Precision
 
-MAX_BATCH = 16
 Value = TypeVar("Value")
 
 
@@ -27,10 +30,8 @@ class EngineSource(Protocol):
 
 def import_tensorrt() -> Any:
     for name in ("tensorrt", "tensorrt_rtx"):
-        try:
-            return importlib.import_module(name)
-        except ImportError:
-            continue
+        if module := _installed(name):
+            return module
     raise BackendError(
         "TensorRT is not installed; on a Jetson it comes with JetPack (see docs/jetson.md)"
     )
@@ -38,12 +39,8 @@ def import_tensorrt() -> Any:
 
 def import_cuda() -> Any:
     """pycuda's driver module, initialised, with at least one device."""
-    try:
-        cuda = importlib.import_module("pycuda.driver")
-    except ModuleNotFoundError as error:
-        raise BackendError("TensorRT needs pycuda, from the `tensorrt` extra") from error
-    except ImportError as error:
-        raise BackendError(f"pycuda cannot load CUDA: {error}") from error
+    if not (cuda := _installed("pycuda.driver")):
+        raise BackendError("TensorRT needs pycuda, from the `tensorrt` extra")
     try:
         cuda.init()
         checked(cuda.Device.count() or None, "finding a CUDA device")
@@ -53,79 +50,130 @@ def import_cuda() -> Any:
 
 
 def checked(value: Value | None, action: str) -> Value:
-    """TensorRT reports failure by returning None or False."""
+    """TensorRT reports most failures by returning None or False."""
     if value is None or value is False:
         raise BackendError(f"{action} failed")
     return value
 
 
-class TensorRtRunner(Runner):
-    max_batch = MAX_BATCH
+@contextmanager
+def reporting_failures() -> Iterator[None]:
+    """The rest it raises as built-in errors: a constructor that fails gives a TypeError."""
+    try:
+        yield
+    except BackendError:
+        raise
+    except (RuntimeError, TypeError, ValueError) as error:
+        raise BackendError(f"TensorRT failed: {error}") from error
 
-    def __init__(self, source: EngineSource, network: Network) -> None:
-        super().__init__(network)
+
+class TensorRtRunner(Runner):
+    backend = "tensorrt"
+
+    def __init__(
+        self, source: EngineSource, network: Network, precision: Precision, max_batch: int
+    ) -> None:
+        super().__init__(network, precision, max_batch)
         self._trt, self._cuda = import_tensorrt(), import_cuda()
-        self._owner = ThreadPoolExecutor(1, "tensorrt")
-        self._cleanup = ExitStack()
         self._held: dict[str, Any] = {}
+        """Everything that owns device memory, in the order in which it was made."""
+        self._one_caller = Lock()
+        self._free = weakref.finalize(self, _free, self._cuda, self._held, self._one_caller)
         try:
-            self._on_owner(self._open, source)
+            with _on_device(self._cuda):
+                self._load(source)
+                self._allocate()
         except BaseException:
             self.close()
             raise
 
-    def _run(self, windows: FloatArray) -> FloatArray:
-        return self._on_owner(self._infer, windows)
-
-    def _release(self) -> None:
-        try:
-            self._on_owner(self._cleanup.close)
-        finally:
-            self._owner.shutdown()
-
-    def _on_owner(self, action: Callable[..., Value], *arguments: Any) -> Value:
-        try:
-            return self._owner.submit(action, *arguments).result()
-        except self._cuda.Error as error:
-            raise BackendError(f"CUDA failed: {error}") from error
-
-    def _open(self, source: EngineSource) -> None:
-        cuda = self._cuda
-        device_context = cuda.Device(0).retain_primary_context()  # the one that TensorRT uses
-        device_context.push()
-        self._cleanup.callback(device_context.pop)
-        # Whatever holds device memory must go while the context is still current.
-        self._cleanup.callback(self._drop_held)
+    def _load(self, source: EngineSource) -> None:
         held = self._held
         held["logger"] = self._trt.Logger(self._trt.Logger.ERROR)
-        held["runtime"] = checked(self._trt.Runtime(held["logger"]), "creating a TensorRT runtime")
+        held["runtime"] = self._trt.Runtime(held["logger"])
         held["engine"] = held["runtime"].deserialize_cuda_engine(source(rebuild=False))
         if held["engine"] is None:
-            rebuilt = held["runtime"].deserialize_cuda_engine(source(rebuild=True))
-            held["engine"] = checked(rebuilt, "loading a freshly built engine")
+            held["engine"] = checked(
+                held["runtime"].deserialize_cuda_engine(source(rebuild=True)),
+                "loading a freshly built engine",
+            )
         held["context"] = checked(held["engine"].create_execution_context(), "creating a context")
-        held["stream"] = cuda.Stream()
-        shapes = {INPUT: (1, *self.network.window_px), OUTPUT: (self.network.features,)}
+        held["stream"] = self._cuda.Stream()
+
+    def _allocate(self) -> None:
+        held, network = self._held, self.network
+        shapes = {
+            INPUT: (network.channels, *network.window_px),
+            OUTPUT: network.output_shape(network.window_px),
+        }
         for name, shape in shapes.items():
             stated = tuple(held["engine"].get_tensor_shape(name))[1:]
-            if stated != shape or held["engine"].get_tensor_dtype(name) != self._trt.DataType.FLOAT:
+            fits = len(stated) == len(shape) and all(
+                side in (-1, wanted) for side, wanted in zip(stated, shape, strict=True)
+            )
+            if not fits or held["engine"].get_tensor_dtype(name) != self._trt.DataType.FLOAT:
                 raise BackendError(f"the engine's {name} are not float32 {shape}")
-            host = held[f"host {name}"] = cuda.pagelocked_empty((MAX_BATCH, *shape), np.float32)
-            device = held[f"device {name}"] = cuda.mem_alloc(host.nbytes)
-            checked(held["context"].set_tensor_address(name, int(device)), f"binding {name}")
+            size = self.max_batch * math.prod(shape)
+            held[f"host {name}"] = self._cuda.pagelocked_empty((size,), np.float32)
+            held[f"device {name}"] = self._cuda.mem_alloc(held[f"host {name}"].nbytes)
+            address = int(held[f"device {name}"])
+            checked(held["context"].set_tensor_address(name, address), f"binding {name}")
 
-    def _drop_held(self) -> None:
-        while self._held:
-            self._held.popitem()  # the last made goes first
+    def _run(self, windows: FloatArray) -> FloatArray:
+        with self._one_caller, _on_device(self._cuda):
+            if not self._held:
+                raise BackendError("the pipeline has been closed")
+            return self._infer(windows)
 
     def _infer(self, windows: FloatArray) -> FloatArray:
-        held, count = self._held, len(windows)
+        held, shape = self._held, (len(windows), *self.network.output_shape(windows.shape[2:]))
         context, stream = held["context"], held["stream"]
-        inputs, outputs = held[f"host {INPUT}"][:count], held[f"host {OUTPUT}"][:count]
-        inputs[...] = windows
-        checked(context.set_input_shape(INPUT, windows.shape), f"setting a batch of {count}")
+        inputs = held[f"host {INPUT}"][: windows.size]
+        outputs = held[f"host {OUTPUT}"][: math.prod(shape)]
+        inputs[:] = windows.ravel()
+        checked(context.set_input_shape(INPUT, windows.shape), f"setting a shape {windows.shape}")
         self._cuda.memcpy_htod_async(held[f"device {INPUT}"], inputs, stream)
         checked(context.execute_async_v3(stream.handle), "running the engine")
         self._cuda.memcpy_dtoh_async(outputs, held[f"device {OUTPUT}"], stream)
         stream.synchronize()
-        return outputs.copy()
+        return outputs.reshape(shape).copy()
+
+    def _release(self) -> None:
+        self._free()
+
+
+def _installed(name: str) -> Any:
+    """The module, or None if it is absent."""
+    try:
+        return importlib.import_module(name)
+    except Exception as error:  # one that was built against another numpy raises SystemError
+        absent = isinstance(error, ModuleNotFoundError)
+        if absent and getattr(error, "name", "") in (name, name.partition(".")[0]):
+            return None
+        raise BackendError(f"{name} cannot be loaded: {error}") from error
+
+
+@cache
+def _primary_context(device_type: Any) -> Any:
+    """The context that TensorRT uses. It is kept, since pycuda would detach it once dropped."""
+    return device_type(0).retain_primary_context()
+
+
+@contextmanager
+def _on_device(cuda: Any) -> Iterator[None]:
+    try:
+        context = _primary_context(cuda.Device)
+        context.push()
+        try:
+            with reporting_failures():
+                yield
+        finally:
+            context.pop()
+    except cuda.Error as error:
+        raise BackendError(f"CUDA failed: {error}") from error
+
+
+def _free(cuda: Any, held: dict[str, Any], one_caller: Lock) -> None:
+    with one_caller, _on_device(cuda):
+        while held:
+            held.popitem()  # the last made goes first
