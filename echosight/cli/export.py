@@ -42,6 +42,9 @@ def bundle(
     sensor: o.SensorProfile = None,
 ) -> None:
     """Export, quantise and check the networks, and set each new one beside the shipped one."""
+    from echosight_runtime.models.backends.onnx_runtime import refuse_offline_cores
+
+    refuse_offline_cores()  # the quantiser imports onnxruntime
     from echosight_export.bundling import ExportOptions, export_bundle
     from echosight_runtime.models.bundle import NetworkName
     from echosight_train.runs import starting_point

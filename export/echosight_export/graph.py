@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import NodeProto, TensorProto, helper, numpy_helper
+from onnx import NodeProto, helper, numpy_helper
 
 from echosight_runtime.arrays import Array
 from echosight_runtime.models.backends.runner import INPUT
+from echosight_runtime.models.graph_file import load_graph
 
 _TRUNK_OPERATORS = ("Conv", "Relu", "Add", "MaxPool", "Resize")
 
@@ -23,8 +24,8 @@ class Graph:
     @classmethod
     def load(cls, path: Path) -> "Graph":
         """Read a bundle's graph as plain float32, with batch norms folded into convolutions."""
-        model = onnx.load(path, load_external_data=False)
-        constants = {each.name: _values(each, path.parent) for each in model.graph.initializer}
+        model = load_graph(path)
+        constants = {each.name: numpy_helper.to_array(each) for each in model.graph.initializer}
         graph = cls(model, [], constants)
         for node in model.graph.node:
             graph._absorb(node)
@@ -78,12 +79,3 @@ class Graph:
             before.input[1:], before.output[0] = [weight, bias], node.output[0]
         else:
             self.nodes.append(node)
-
-
-def _values(tensor: TensorProto, folder: Path) -> Array:
-    if tensor.data_location != TensorProto.EXTERNAL:
-        return numpy_helper.to_array(tensor)
-    place = {entry.key: entry.value for entry in tensor.external_data}
-    dtype, shape = helper.tensor_dtype_to_np_dtype(tensor.data_type), tuple(tensor.dims)
-    path = folder / Path(place["location"]).name
-    return np.fromfile(path, dtype, int(np.prod(shape)), offset=int(place["offset"])).reshape(shape)

@@ -132,7 +132,7 @@ def test_an_engine_that_gives_wrong_answers_is_never_used(install, caplog, wrong
         assert opened.chain.backend.extractor.description == taken
         assert all(agreements(opened.chain.backend, CHIP_NETWORKS))
         for said in (opened.backend_reason, caplog.text):
-            assert f"the extractor fell back to {taken} (tensorrt int8: largest error" in said
+            assert f"the extractor fell back to {taken} (tensorrt int8" in said
     assert (dict(gpu.memory), gpu.faults) == ({}, [])
 
 

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from echosight_runtime.errors import BackendError, InputError
 from echosight_runtime.models.backends.onnx_runtime import OnnxRunner
+from echosight_runtime.models.backends.reference import ReferenceRunner
 from echosight_runtime.models.backends.runner import BATCH_SIZES, NotFiniteError, Runner
 from echosight_runtime.models.backends.tensorrt import (
     EngineSource,
@@ -92,7 +93,8 @@ class Backend:
                 closing.callback(runner.close)
 
     def _first_sound(self, name: NetworkName) -> Runner:
-        known, faults, any_ran = self._bundle.known_answers(name), list[str](), False
+        known, any_ran = self._bundle.known_answers(name), False
+        faults: dict[str, list[str]] = {}
         for kind, precision, start in self._candidates(name):
             if self._needs_gpu and kind is not TensorRtRunner and not any_ran:
                 break  # TensorRT was asked for, and does not work at all
@@ -100,15 +102,15 @@ class Backend:
                 runner = _proven(start(), known)
             except BackendError as error:
                 any_ran |= isinstance(error, _WrongAnswersError | NotFiniteError)
-                faults.append(f"{kind.backend} {precision}: {error}")
+                faults.setdefault(str(error), []).append(f"{kind.backend} {precision}")
                 continue
             if faults:
                 self.fallbacks.append(
-                    f"the {name} fell back to {runner.description} ({'; '.join(faults)})"
+                    f"the {name} fell back to {runner.description} ({_listed(faults)})"
                 )
                 log.warning("%s", self.fallbacks[-1])
             return runner
-        raise BackendError(f"the {name} cannot be run ({'; '.join(faults)})")
+        raise BackendError(f"the {name} cannot be run ({_listed(faults)})")
 
     def _candidates(self, name: NetworkName) -> Iterator[_Candidate]:
         network, sizes = self._bundle.network(name), BATCH_SIZES[name]
@@ -124,7 +126,8 @@ class Backend:
                 yield candidate(TensorRtRunner, engine, precision, sizes.gpu)
         if network.cpu_graph != network.graph and self._precision in ("auto", "int8"):
             yield candidate(OnnxRunner, folder / network.cpu_graph, "int8", sizes.cpu)
-        yield candidate(OnnxRunner, folder / network.graph, "float32", sizes.cpu)
+        for kind in (OnnxRunner, ReferenceRunner):
+            yield candidate(kind, folder / network.graph, "float32", sizes.cpu)
 
 
 def open_backend(
@@ -155,6 +158,10 @@ def open_backend(
     backend = Backend(bundle, engines, precision, reason, needs_gpu=wanted == "tensorrt")
     log.info("using %s: %s", backend.name, reason)
     return backend
+
+
+def _listed(faults: dict[str, list[str]]) -> str:
+    return "; ".join(f"{', '.join(tried)}: {fault}" for fault, tried in faults.items())
 
 
 def _proven(runner: Runner, known: KnownAnswers) -> Runner:
