@@ -1,0 +1,92 @@
+"""Following the first echo of the seabed from ping to ping."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from echosight_runtime.acceleration.compiled import kernel
+from echosight_runtime.arrays import FloatArray, IntArray
+from echosight_runtime.sonar.echoes import Echoes, logarithm
+
+EDGE_CELLS = 5
+"""A step is judged over this many cells on each side, and the seabed must last four times that."""
+STEEPEST_STEP = 5.0
+"""Nepers. Steps level off toward this, so that no few pings can outweigh the rest."""
+FAINTEST_STEP = 0.2
+CLIMB_COST = 0.3
+"""For each cell that the bottom moves between two pings."""
+ALTIMETER_WEIGHT = 0.4
+SMOOTHING_PINGS = 2.5
+
+
+def bottom_evidence(echoes: Echoes, cell_m: float, altimeter_m: FloatArray) -> FloatArray:
+    """(pings, cells): how much the echo rises, for good, where each cell of slant range begins.
+
+    The altimeter, which is NaN where it has no reading, counts a little against cells far from it.
+    """
+    levels = logarithm(echoes.resampled(np.zeros(len(altimeter_m)), cell_m))
+    evidence = np.zeros((len(levels), levels.shape[2]), np.float32)
+    heard = np.isfinite(levels)
+    _add_rises(np.where(heard, levels, 0), heard.argmax(axis=2), heard.sum(axis=2), evidence)
+    slant_m = np.arange(evidence.shape[1], dtype=np.float32) * cell_m
+    reading = altimeter_m[:, None].astype(np.float32)
+    return evidence + ALTIMETER_WEIGHT * np.fmax(1 - np.abs(slant_m / reading - 1), 0)
+
+
+def track_bottom(evidence: Sequence[FloatArray], cell_m: float) -> FloatArray:
+    """The range of the first echo for each ping, or NaN where the echoes do not show it."""
+    cells = max(part.shape[1] for part in evidence)
+    joined = np.zeros((sum(map(len, evidence)), cells), np.float32)
+    for part, stop in zip(evidence, np.cumsum([len(part) for part in evidence]), strict=True):
+        joined[stop - len(part) : stop, : part.shape[1]] = part
+    path = _best_path(joined)
+    support = ndimage.uniform_filter1d(joined[np.arange(len(path)), path], 31)
+    smooth = ndimage.gaussian_filter1d(path * cell_m, SMOOTHING_PINGS, mode="nearest")
+    return np.where(support > ALTIMETER_WEIGHT + FAINTEST_STEP, smooth, np.nan)
+
+
+@kernel
+def _add_rises(levels: FloatArray, first: IntArray, counts: IntArray, evidence: FloatArray) -> None:
+    sums = np.zeros(levels.shape[2] + 1)
+    for ping in range(len(levels)):
+        share = 0.5 if counts[ping, 0] and counts[ping, 1] else 1.0
+        for side in range(2):
+            start, count = first[ping, side], counts[ping, side]
+            for cell in range(count):
+                sums[cell + 1] = sums[cell] + levels[ping, side, start + cell]
+            for cell in range(2, count - 4 * EDGE_CELLS):
+                behind = min(cell, EDGE_CELLS)
+                # Water is dark all the way from the sonar, which a shadow is not.
+                water = max((sums[cell] - sums[cell - behind]) / behind, sums[cell] / cell)
+                seabed = min(
+                    (sums[cell + EDGE_CELLS] - sums[cell]) / EDGE_CELLS,
+                    (sums[cell + 4 * EDGE_CELLS] - sums[cell]) / (4 * EDGE_CELLS),
+                )
+                rise = max(seabed - water, 0)
+                evidence[ping, start + cell] += share * rise / (1 + rise / STEEPEST_STEP)
+
+
+@kernel
+def _best_path(evidence: FloatArray) -> IntArray:
+    """Viterbi's algorithm. A cost in proportion to the climb needs only a sweep each way."""
+    pings, cells = evidence.shape
+    totals = evidence.copy()
+    reached = np.empty(cells, np.float32)
+    cost = np.float32(CLIMB_COST)
+    for ping in range(1, pings):
+        best = totals[ping - 1, 0]
+        for cell in range(cells):
+            best = max(best - cost, totals[ping - 1, cell])
+            reached[cell] = best
+        for cell in range(cells - 1, -1, -1):
+            best = max(best - cost, reached[cell])
+            totals[ping, cell] += best
+    path = np.zeros(pings, np.int64)
+    for ping in range(pings - 1, -1, -1):
+        most = -1e30
+        for cell in range(cells):
+            climb = abs(cell - path[ping + 1]) if ping + 1 < pings else 0
+            if totals[ping, cell] - CLIMB_COST * climb > most:
+                most, path[ping] = totals[ping, cell] - CLIMB_COST * climb, cell
+    return path

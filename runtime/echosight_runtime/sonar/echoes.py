@@ -1,0 +1,96 @@
+"""The samples of a run of pings, and their resampling in range."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from echosight_runtime.acceleration.compiled import kernel
+from echosight_runtime.arrays import FloatArray, IntArray
+from echosight_runtime.sonar.pings import Ping
+
+FAINTEST_SHARE = 1e-3
+"""Of a ping's mean. Zero stands for no data, so a black shadow is raised to this."""
+
+
+@dataclass(frozen=True)
+class Echoes:
+    """Here and in all of this package, side 0 is port and side 1 starboard."""
+
+    samples: FloatArray
+    """(pings, sides, samples), from near to far."""
+    counts: IntArray
+    """(pings, sides): how many samples are in use."""
+    start_m: FloatArray
+    range_m: FloatArray
+
+    @classmethod
+    def of(cls, pings: Sequence[Ping]) -> "Echoes":
+        sides = [side for ping in pings for side in (ping.port, ping.starboard)]
+        counts = np.array([0 if side is None else len(side) for side in sides], np.int64)
+        samples = np.zeros((len(sides), counts.max()), np.float32)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for row, side in zip(samples, sides, strict=True):
+                if side is not None:
+                    row[: len(side)] = side
+        np.abs(samples, out=samples)
+        if not math.isfinite(samples.max()):
+            samples[~np.isfinite(samples)] = 0
+        return cls(
+            samples.reshape(len(pings), 2, -1),
+            counts.reshape(-1, 2),
+            np.array([ping.start_m for ping in pings], float),
+            np.array([ping.range_m for ping in pings], float),
+        )
+
+    def resampled(self, altitude_m: FloatArray, step_m: float) -> FloatArray:
+        """(pings, sides, steps): the mean amplitude in steps of ground range, 0 for no data.
+
+        At an altitude of zero, that is slant range.
+        """
+        steps = math.ceil(self.range_m.max() / step_m - 1e-3)
+        result = np.zeros((len(self.samples), 2, steps), np.float32)
+        _resample(self.samples, self.counts, self.start_m, self.range_m, altitude_m, step_m, result)
+        return result
+
+
+def logarithm(amplitude: FloatArray) -> FloatArray:
+    """NaN where there is no data."""
+    return np.log(np.where(amplitude > 0, amplitude, np.float32(np.nan)))
+
+
+@kernel
+def _resample(
+    samples: FloatArray,
+    counts: IntArray,
+    start_m: FloatArray,
+    range_m: FloatArray,
+    altitude_m: FloatArray,
+    step_m: float,
+    result: FloatArray,
+) -> None:
+    sums, edges = np.zeros(samples.shape[2] + 2), np.empty(result.shape[2] + 1)
+    for ping in range(len(samples)):
+        for step in range(len(edges)):
+            slant = math.sqrt((step * step_m) ** 2 + altitude_m[ping] ** 2)
+            edges[step] = (slant - start_m[ping]) / (range_m[ping] - start_m[ping])
+        for side in range(2):
+            count, total = counts[ping, side], 0.0
+            for index in range(count):
+                total += samples[ping, side, index]
+                sums[index + 1] = total
+            if total <= 0:
+                continue
+            faintest = FAINTEST_SHARE * total / count
+            for step in range(result.shape[2]):
+                middle = 0.5 * count * (edges[step] + edges[step + 1])
+                if middle < 0 or middle > count:
+                    continue
+                # Averaging over no less than one sample interpolates where steps are finer.
+                half = max(0.5 * count * (edges[step + 1] - edges[step]), 0.5)
+                near, far = max(middle - half, 0.0), min(middle + half, count)
+                first, last = np.uintp(near), np.uintp(far)
+                area = sums[last] + (far - last) * (sums[last + np.uintp(1)] - sums[last])
+                area -= sums[first] + (near - first) * (sums[first + np.uintp(1)] - sums[first])
+                result[ping, side, step] = max(area / (far - near), faintest)
