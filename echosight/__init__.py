@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from echosight_runtime.data.results import Focused, Prediction, Result
     from echosight_runtime.errors import BackendError, BundleError, EchoSightError, InputError
     from echosight_runtime.recognition.gallery import Gallery
+    from echosight_runtime.sonar.pings import Fix, Ping, Sonar
 
 # Each is imported on first use, so that a command which needs no networks starts at once.
 _HOMES = {
@@ -21,6 +22,7 @@ _HOMES = {
     "echosight_runtime.data.geometry": ("Mounting", "Navigation", "Position", "SideLooking"),
     "echosight_runtime.recognition.gallery": ("Gallery",),
     "echosight_runtime.data.results": ("Focused", "Prediction", "Result"),
+    "echosight_runtime.sonar.pings": ("Fix", "Ping", "Sonar"),
 }
 __all__ = [
     "BackendError",
@@ -29,16 +31,19 @@ __all__ = [
     "Client",
     "Detection",
     "EchoSightError",
+    "Fix",
     "Focused",
     "Gallery",
     "InputError",
     "Mounting",
     "Navigation",
+    "Ping",
     "Pipeline",
     "Position",
     "Prediction",
     "Result",
     "SideLooking",
+    "Sonar",
     "read",
 ]
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from echosight_export.engines import cached_engine
 from echosight_runtime.chain import Chain
-from echosight_runtime.models.backends.choice import BackendName, open_backend
+from echosight_runtime.models.backends.choice import BackendName, PrecisionChoice, open_backend
 from echosight_runtime.models.bundle import Bundle
 
 
@@ -14,6 +14,9 @@ def open_chain(
     backend: BackendName = "auto",
     threads: int | None = None,
     estimators: Sequence[str] | None = None,
+    precision: PrecisionChoice = "auto",
 ) -> Chain:
     models = Bundle.load(bundle)
-    return Chain(models, open_backend(models, backend, cached_engine), threads, estimators)
+    return Chain(
+        models, open_backend(models, backend, cached_engine, precision), threads, estimators
+    )

@@ -14,7 +14,7 @@ from echosight_runtime.data.results import Focused, Prediction, Result
 from echosight_runtime.errors import InputError
 from echosight_runtime.files.readers.files import read_chips
 from echosight_runtime.files.readers.stored import Choice, Pairs
-from echosight_runtime.models.backends.choice import BackendName
+from echosight_runtime.models.backends.choice import BackendName, PrecisionChoice
 from echosight_runtime.recognition.enrolment import MAX_ARCHIVED
 from echosight_runtime.recognition.gallery import Gallery
 
@@ -43,9 +43,10 @@ class Pipeline:
         backend: BackendName = "auto",
         threads: int | None = None,
         estimators: Sequence[str] | None = None,
+        precision: PrecisionChoice = "auto",
     ) -> None:
         """By default: the shipped models, TensorRT if a GPU is ready, and every core."""
-        self.chain = open_chain(bundle, backend, threads, estimators)
+        self.chain = open_chain(bundle, backend, threads, estimators, precision)
 
     @property
     def backend(self) -> str:

@@ -23,7 +23,7 @@ from echosight_runtime.focus.estimators import named_estimators
 from echosight_runtime.focus.judge import Judge
 from echosight_runtime.focus.loop import Loop
 from echosight_runtime.models.backends.choice import Backend
-from echosight_runtime.models.bundle import HEAD_FILE, Bundle
+from echosight_runtime.models.bundle import Bundle
 from echosight_runtime.recognition.enrolment import enrol
 from echosight_runtime.recognition.gallery import Gallery
 from echosight_runtime.recognition.locating import object_centre
@@ -50,13 +50,16 @@ class Chain:
         self.threads = usable_cores() if threads is None else threads
         if self.threads < 1:
             raise InputError(f"threads is {threads}; expected 1 or more")
-        manifest, head = bundle.manifest, bundle.arrays(HEAD_FILE)
+        manifest, head = bundle.manifest, bundle.head("judge")
         layers = [(head[f"weight{i}"], head[f"bias{i}"]) for i in range(len(head) // 2)]
         judge = Judge(backend.judge, manifest.judge.window_px, layers, manifest.antisymmetric_judge)
         self.loop = Loop(named_estimators(estimators), judge)
         self.estimators = list(self.loop.estimators)
         self._extractor = Extractor(
-            bundle.id, self._embed, manifest.extractor.window_px[0], np.array(manifest.calibration)
+            bundle.network_id("extractor"),
+            self._embed,
+            manifest.extractor.window_px[0],
+            np.array(manifest.calibration),
         )
         self._recognisers: WeakKeyDictionary[Gallery, Recogniser] = WeakKeyDictionary()
         self._start_threads()
