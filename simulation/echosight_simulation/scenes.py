@@ -58,13 +58,13 @@ def _through_wide_beam(scene: ComplexArray, sensor: Sensor, rng: Rng) -> Complex
     return fft.ifft2(spectrum * (weights / np.sqrt(np.mean(weights**2))).astype(np.float32))
 
 
-@lru_cache(maxsize=3 * STOCK)
-def _stock(make: Callable[[Rng], Target], number: int) -> Target:
+@lru_cache(maxsize=4 * STOCK)
+def stock(make: Callable[[Rng], Target], number: int) -> Target:
     return make(np.random.default_rng(number))
 
 
 def _standing(make: Callable[[Rng], Target], level: FloatArray, rng: Rng) -> ComplexArray:
-    target = _stock(make, int(rng.integers(STOCK)))
+    target = stock(make, int(rng.integers(STOCK)))
     sensor = Sensor(
         pixel_m=max(target.length_m / rng.uniform(10, 50), target.spacing_m),
         depression_deg=rng.uniform(12, 50),

@@ -29,6 +29,23 @@ def random_vehicle(rng: Rng, kind: str | None = None) -> Target:
     return Target(skin, glints.astype(np.float32), SPACING_M)
 
 
+def random_car(rng: Rng) -> Target:
+    """Smooth panels send little back, so a car shows mostly where its sides meet the ground."""
+    length, width, waist = rng.uniform([3.8, 1.6, 0.8], [5.4, 2.0, 1.1])
+    cabin = [length * rng.uniform(0.45, 0.75), 0.95 * width, rng.uniform(0.45, 0.8)]
+    parts = [
+        block([0, 0, 0], [length, width, waist], SPACING_M),
+        block([-0.1 * length, 0, waist], cabin, SPACING_M, (0.3, 0.15)),
+    ]
+    skin = coat(parts, rng, rng.lognormal(0.2, 0.5), rng.lognormal(1.2, 0.5), foot_m=0.4)
+    brightness = rng.lognormal(2.0, 0.4)
+    glints = np.r_[
+        scatter_glints(skin, rng, int(rng.integers(6, 30)), brightness),
+        _corners(rng, length, width, brightness),
+    ]
+    return Target(skin, glints.astype(np.float32), SPACING_M)
+
+
 def random_ship(rng: Rng) -> Target:
     length = rng.uniform(70, 300)
     beam, freeboard, spacing = length / rng.uniform(5, 8), rng.uniform(4, 12), length / 70
