@@ -7,7 +7,7 @@ from echosight_runtime.arrays import BoolArray, ComplexArray, FloatArray, Rng
 from echosight_simulation.ground import Shape, along, log_uniform, rough_field, smooth_field, speckle
 from echosight_simulation.imaging import Placement, Sensor, reflectivity, through_aperture
 from echosight_simulation.landscapes import sunken
-from echosight_simulation.landscapes.relief import Part, Pose, Relief
+from echosight_simulation.landscapes.relief import Part, Pose, Relief, Scattering
 from echosight_simulation.landscapes.scene import Landscape, free_places, heading, speckled
 from echosight_simulation.motion import blurred
 from echosight_simulation.scenes import STOCK, stock
@@ -74,7 +74,7 @@ def _land(shape: Shape, rng: Rng) -> FloatArray:
 def _coast(shape: Shape, ship_px: float, rng: Rng) -> tuple[BoolArray, list[Pose]]:
     """Where the land is, and the berths along its piers."""
     bearing, shore = heading(rng), rng.uniform(-0.05, 0.35) * min(shape)
-    inland, built = along(shape, bearing) - shore, rng.random() < 0.5
+    inland, built = along(shape, bearing) - shore, ship_px > 24 and rng.random() < 0.7
     ragged = rough_field(shape, log_uniform(30, 120, rng), rng, 0.45) * rng.uniform(0, 4 if built else 55)
     land, berths = inland + ragged > 0, []
     aside = along(shape, bearing + np.pi / 2)
@@ -154,7 +154,7 @@ def traffic(shape: Shape, rng: Rng) -> Landscape:
         for place in places
     ]
     boxes = np.array([_footprint(each, sensor) for each in vehicles]).reshape(-1, 4)
-    return Landscape(_focused(reflectivity(ground, vehicles, sensor, rng), rng, 0.08 if parked else 0.35), boxes)
+    return Landscape(_focused(reflectivity(ground, vehicles, sensor, rng), rng, 0.0 if parked else 0.35), boxes)
 
 
 def _countryside(shape: Shape, sensor: Sensor, rng: Rng) -> FloatArray:
@@ -171,7 +171,7 @@ def _countryside(shape: Shape, sensor: Sensor, rng: Rng) -> FloatArray:
         crowns = 1 + 0.3 * rough_field(turned, 2.5 / sensor.pixel_m, rng)
         relief.height += np.sqrt(woods) * crowns * (rng.uniform(1, 6) / sensor.pixel_m)
     slopes = np.full(shape[0], np.tan(np.radians(sensor.depression_deg)))
-    return np.sqrt(np.rot90(relief.seen(slopes, 0.5, 0.0)[0]).clip(0, 8))
+    return np.sqrt(np.rot90(relief.seen(slopes, Scattering())[0]).clip(0, 8))
 
 
 def _car_park(

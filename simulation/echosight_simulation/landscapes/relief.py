@@ -43,6 +43,17 @@ class Pose(NamedTuple):
     """How much the object rises for each pixel across it."""
 
 
+class Scattering(NamedTuple):
+    layover: float = 0.5
+    """The share of its true displacement by which a raised point moves toward the track."""
+    lambert: float = 0.0
+    """How much brighter a face is for looking at the sensor, from 0 to 1."""
+    softness: float = 1.0
+    """Below 1, a wall sends back less than all the beam that it intercepts."""
+    leak: float = 0.0
+    """The power that an object's shaded parts return, by sound that passes through or round it."""
+
+
 @dataclass
 class Relief:
     height: FloatArray
@@ -74,19 +85,17 @@ class Relief:
         _stamp(*maps, table, np.array(pose, float), base, 0 if natural else self.objects)
 
     def seen(
-        self, slopes: FloatArray, layover: float, lambert: float, nadir: int = 0
+        self, slopes: FloatArray, scattering: Scattering, nadir: int = 0
     ) -> tuple[FloatArray, FloatArray]:
         """The mean power of each pixel, and each object's box, from a track above column `nadir`.
 
         slopes: the tangent of the grazing angle at each column.
-        layover: the share of its true displacement by which a raised point moves toward the track.
-        lambert: how much brighter a face is for looking at the sensor, from 0 to 1.
         """
         power = np.zeros(self.height.shape, np.float32)
         boxes = np.tile([np.inf, np.inf, -np.inf, -np.inf], (self.objects + 1, 1)).clip(-1e9, 1e9)
         maps = self.height, self.albedo, self.clearance, self.owner
         for step in (1, -1):
-            _illuminate(*maps, np.asarray(slopes, float), layover, lambert, nadir, step, power, boxes)
+            _illuminate(*maps, np.asarray(slopes, float), scattering, nadir, step, power, boxes)
         boxes = boxes[1:]
         return power, boxes[boxes[:, 2] > boxes[:, 0]]
 
@@ -136,15 +145,14 @@ def _illuminate(
     clearance: FloatArray,
     owner: IntArray,
     slopes: FloatArray,
-    layover: float,
-    lambert: float,
+    scattering: Scattering,
     nadir: int,
     step: int,
     power: FloatArray,
     boxes: FloatArray,
 ) -> None:
     """Follow each ping outward from the track, on the side that `step` points to."""
-    rows, columns = height.shape
+    (rows, columns), (layover, lambert, softness, leak) = height.shape, scattering
     first = min(max(nadir if step > 0 else nadir - 1, 0), columns - 1)
     if (step > 0 and nadir >= columns) or (step < 0 and nadir <= 0):
         return
@@ -167,7 +175,8 @@ def _illuminate(
                 horizon = max(horizon - slope, top)
             rise, aside = top - previous, top - height[max(row - 1, 0), column]
             facing = max(rise / slope + 1, 0.0) / np.sqrt(1 + rise**2 + min(aside**2, 4.0))
-            echo = albedo[row, column] ** 2 * flux * (1 + lambert * (facing - 1))
+            echo = flux * (1 + lambert * (facing - 1))
+            echo = albedo[row, column] ** 2 * ((2 * (echo / 2) ** softness if echo > 2 else echo) + leak * (number > 0))
             place = column - step * layover * min(slope, 1.0) * (top - floor)
             low, high = round(min(place, landed + step)), round(max(place, landed + step))
             low, high = (low, high) if rise > 0 else (round(place), round(place))

@@ -7,7 +7,7 @@ import numpy as np
 from echosight_runtime.arrays import FloatArray, Rng
 from echosight_simulation.ground import Shape, along, log_uniform, rough_field, smooth_field
 from echosight_simulation.landscapes import sunken
-from echosight_simulation.landscapes.relief import ROUND, Part, Pose, Relief
+from echosight_simulation.landscapes.relief import ROUND, Part, Pose, Relief, Scattering
 from echosight_simulation.landscapes.scene import Landscape, free_places, heading, speckled
 
 Maker = Callable[[Rng], list[Part]]
@@ -45,13 +45,22 @@ def _survey(shape: Shape, makers: tuple[Maker, ...], lengths: list[float], rng: 
     for row, column, length in free_places(shape, lengths, rng):
         if abs(column - nadir) > gap + 0.15 * length:
             _sink(relief, makers[rng.integers(len(makers))], row, column, length, rng)
-    power, boxes = relief.seen(slopes, rng.uniform(0, 1), rng.uniform(0, 0.8), nadir)
+    scattering = Scattering(*rng.uniform([0, 0, 0.3, 0], [1, 0.8, 1, 0.7]) ** [1, 1, 1, 2])
+    power, boxes = relief.seen(slopes, scattering, nadir)
     power = np.minimum(power, np.float32(log_uniform(15, 300, rng)))
     floor = np.float32(log_uniform(0.003, 0.3, rng))
     if over_track:
         power = _under_the_track(power, reach, gap, rng)
+    boxes = boxes[[_is_lit(power, box) for box in boxes]]
     power = (power + floor) * _gain(shape, reach / reach.mean(), rng) ** 2
     return Landscape(_unsteady(speckled(power, rng), rng), boxes)
+
+
+def _is_lit(power: FloatArray, box: FloatArray) -> bool:
+    """An object may lie in the shadow of another, or of the seabed."""
+    left, top, right, bottom = box.clip(0).astype(int)
+    within = power[top:bottom, left:right]
+    return within.size > 0 and bool((within > 0.5).mean() > 0.08)
 
 
 def _sink(relief: Relief, make: Maker, row: float, column: float, length: float, rng: Rng) -> None:

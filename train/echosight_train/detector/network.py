@@ -7,15 +7,21 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from echosight_runtime.arrays import FloatArray
+from echosight_runtime.detection.search import LinearHead, Search
 from echosight_train.checkpoint import Checkpoint
+from echosight_train.resnet import normalised
 
 FEATURES = 64
 
 
-def _layer(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Sequential:
-    padding = (size - stride + 1) // 2
-    convolution = nn.Conv2d(inputs, outputs, size, stride, padding, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+class _Layer(nn.Sequential):
+    def __init__(self, inputs: int, outputs: int, size: int = 3, stride: int = 1) -> None:
+        padding = (size - stride + 1) // 2
+        convolution = nn.Conv2d(inputs, outputs, size, stride, padding, bias=False)
+        super().__init__(convolution, nn.BatchNorm2d(outputs, momentum=0.02))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return normalised(self[0], self[1], maps).relu_()
 
 
 class DenseFeatures(nn.Module):
@@ -27,14 +33,14 @@ class DenseFeatures(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.stride8 = nn.Sequential(_layer(1, 32, 8, 4), _layer(32, 48, stride=2), _layer(48, 48))
-        self.stride16 = _layer(48, 96, stride=2)
-        self.residual16 = nn.Sequential(_layer(96, 96), _layer(96, 96))
+        self.stride8 = nn.Sequential(_Layer(1, 32, 8, 4), _Layer(32, 48, stride=2), _Layer(48, 48))
+        self.stride16 = _Layer(48, 96, stride=2)
+        self.residual16 = nn.Sequential(_Layer(96, 96), _Layer(96, 96))
         self.stride32 = nn.Sequential(
-            _layer(96, 160, stride=2), _layer(160, 160), _layer(160, 96, 1)
+            _Layer(96, 160, stride=2), _Layer(160, 160), _Layer(160, 96, 1)
         )
-        self.merge16 = nn.Sequential(_layer(96, 128, 1), _layer(128, 48, 1))
-        self.merge8 = nn.Sequential(_layer(48, 64), _layer(64, FEATURES, 1))
+        self.merge16 = nn.Sequential(_Layer(96, 128, 1), _Layer(128, 48, 1))
+        self.merge8 = nn.Sequential(_Layer(48, 64), _Layer(64, FEATURES, 1))
 
     def forward(self, contrast: Tensor) -> Tensor:
         fine = self.stride8(contrast)
@@ -45,11 +51,13 @@ class DenseFeatures(nn.Module):
 
 
 class DetectorNetwork(nn.Module):
-    """Gives each cell a logit and a box, as `echosight_runtime.detection.cells` defines them."""
+    """Gives each cell a logit and a box, as `echosight_runtime.detection.grid` defines them."""
 
     def __init__(self) -> None:
         super().__init__()
         self.features = DenseFeatures()
+        self.fixed_statistics = False
+        """Whether batch normalisation keeps its statistics in training, as it does in service."""
         self.head = nn.Linear(FEATURES, 5)
         with torch.no_grad():
             self.head.weight.mul_(0.1)
@@ -60,6 +68,19 @@ class DetectorNetwork(nn.Module):
         features = self.features(contrast).permute(0, 2, 3, 1)
         with torch.autocast(contrast.device.type, enabled=False):
             return self.head(features.float())
+
+    def train(self, mode: bool = True) -> "DetectorNetwork":
+        return super().train(mode and not self.fixed_statistics)
+
+    def search(self) -> Search:
+        """The runtime's search, with this network as it now is in place of a back end."""
+
+        @torch.no_grad()
+        def features(contrast: FloatArray) -> FloatArray:
+            given = torch.from_numpy(contrast).to(self.head.weight.device)
+            return self.features(given).cpu().numpy()
+
+        return Search(features, LinearHead(**self.head_arrays()))
 
     def head_arrays(self) -> dict[str, FloatArray]:
         """What a bundle stores of the head: `weight`, (FEATURES, 5), and `bias`, (5,)."""

@@ -1,0 +1,131 @@
+"""Training examples: a part of a scene at some scale, turned, retouched and labelled."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from echosight_runtime.arrays import FloatArray, Rng
+from echosight_runtime.detection import grid
+from echosight_runtime.detection.contrast import halved, local_contrast
+from echosight_runtime.detection.pyramid import MULTIPLE_PX, level_count
+from echosight_runtime.detection.search import radiometry
+from echosight_simulation.ground import Shape, along, log_uniform
+from echosight_train.detector.boxed import BoxedScene
+
+ON_OBJECT = 0.7
+"""The share of crops that are aimed at an object."""
+LEAST_VISIBLE = 0.55
+_GRAIN = np.random.default_rng(0).standard_normal((512, 512), np.float32)
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A boxed scene in memory."""
+
+    levels: list[FloatArray]
+    """The roots of its pyramid."""
+    boxes: FloatArray
+    crowds: FloatArray
+
+    @classmethod
+    def of(cls, boxed: BoxedScene) -> "Picture":
+        levels = [radiometry(boxed.scene).roots(boxed.scene.image[:, :]).clip(0)]
+        for _ in range(1, level_count(boxed.scene.shape)):
+            levels.append(halved(levels[-1]))
+        return cls(levels, boxed.boxes, boxed.crowds)
+
+    @property
+    def clutter(self) -> float:
+        """The share of it that is much brighter than its quiet parts, as land is beside a sea."""
+        coarse = self.levels[min(3, len(self.levels) - 1)]
+        return float((coarse > 1.5 * np.quantile(coarse, 0.15)).mean())
+
+
+def example(
+    picture: Picture, shape: Shape, retouching: float, rng: Rng
+) -> tuple[FloatArray, grid.Targets]:
+    """The network's input, of `shape`, and what it should answer.
+
+    retouching: the chance of each change to the picture's tones.
+    """
+    turned = rng.random() < 0.5
+    # A scene's last rows and columns are padded, so crops often are too.
+    rows, columns = (side - int(rng.integers(MULTIPLE_PX)) * (rng.random() < 0.3) for side in shape)
+    roots, boxes = _window(picture, (columns, rows) if turned else (rows, columns), rng)
+    if turned:
+        roots, boxes = roots.T, boxes[:, [1, 0, 3, 2]]
+    for axis in (0, 1):
+        if rng.random() < 0.5:
+            roots, edges = np.flip(roots, axis), slice(1 - axis, None, 2)
+            boxes[:, edges] = roots.shape[axis] - boxes[:, edges][:, ::-1]
+    contrast = local_contrast(_retouched(np.ascontiguousarray(roots), retouching, rng), shape)
+    seen = boxes.clip(0, roots.shape[::-1] * 2)
+    sides, whole = seen[:, 2:] - seen[:, :2], boxes[:, 2:] - boxes[:, :2]
+    visible = sides.prod(axis=1) / np.maximum(whole.prod(axis=1), 1e-6)
+    is_object = np.arange(len(boxes)) < len(picture.boxes)
+    sought = is_object & (visible >= LEAST_VISIBLE)
+    doubtful = ~sought & (visible > 0) & ~(is_object & (sides.max(axis=1) > grid.OVERSIZE_PX))
+    cells = shape[0] // grid.STRIDE_PX, shape[1] // grid.STRIDE_PX
+    return contrast, grid.targets(cells, seen[sought], seen[doubtful])
+
+
+def _window(picture: Picture, shape: Shape, rng: Rng) -> tuple[FloatArray, FloatArray]:
+    """At most `shape` pixels of a level, perhaps stretched, and all the boxes in those pixels."""
+    aim = None
+    if len(picture.boxes) and rng.random() < ON_OBJECT:
+        aim = picture.boxes[rng.integers(len(picture.boxes))]
+    level = _level(picture, aim, shape, rng)
+    roots, zoom = picture.levels[level], np.ones(2)
+    if stretched := rng.random() < 0.6:
+        zoom = log_uniform(0.7, 1.5, rng) * np.exp(rng.normal(0, 0.11, 2))
+    available = np.array(roots.shape[::-1])
+    size = np.maximum(np.minimum(shape[::-1], (available * zoom).astype(int)), 1)
+    span = np.minimum(size / zoom, available)
+    if aim is None:
+        corner = rng.uniform(-0.1, 1.1, 2) * (available - span)
+    else:
+        room = np.maximum(span - (aim[2:] - aim[:2]) / 2**level, 0) + 0.12 * span
+        corner = (aim[:2] + aim[2:]) / 2 ** (level + 1) - span / 2 + rng.uniform(-0.5, 0.5, 2) * room
+    corner = corner.clip(0, available - span).astype(int)
+    span = np.ceil(span).astype(int)
+    roots = roots[corner[1] : corner[1] + span[1], corner[0] : corner[0] + span[0]]
+    if stretched:
+        manner = Image.Resampling.BILINEAR if rng.random() < 0.75 else Image.Resampling.NEAREST
+        roots = np.asarray(Image.fromarray(roots).resize(tuple(size.tolist()), manner))
+    boxes = np.vstack([picture.boxes, picture.crowds]).reshape(-1, 2, 2) / 2**level
+    return roots, ((boxes - corner) * (size / span)).reshape(-1, 4)
+
+
+def _level(picture: Picture, aim: FloatArray | None, shape: Shape, rng: Rng) -> int:
+    """Mostly one that would report the object aimed at, and that fills much of the crop."""
+    odds = []
+    for level, roots in enumerate(picture.levels):
+        filled = min(roots.shape[0] / shape[0], 1) * min(roots.shape[1] / shape[1], 1)
+        if aim is None:
+            fitness = 0.6**level
+        elif (length := max(aim[2] - aim[0], aim[3] - aim[1]) / 2**level) > grid.LONGEST_PX:
+            fitness = 0.2
+        else:
+            fitness = 1 if length > 26 or not level else 0.15 * (length > 10)
+        odds.append(fitness * filled**0.7)
+    return int(np.searchsorted(np.cumsum(odds), rng.random() * sum(odds)))
+
+
+def _retouched(roots: FloatArray, chance: float, rng: Rng) -> FloatArray:
+    """As another sensor, gain or display might have given it."""
+    shape = roots.shape[0], roots.shape[1]
+    grainy, curved, hazy, sloping, clipped = rng.random(5) < chance * np.array([0.5, 1, 0.5, 0.4, 0.3])
+    mean = float(roots[::4, ::4].mean()) + 1e-20
+    roots = roots / mean
+    if grainy:
+        top, left = rng.integers(np.subtract(_GRAIN.shape, shape))
+        grain = _GRAIN[top : top + shape[0], left : left + shape[1]] * rng.uniform(0.03, 0.22)
+        roots = np.abs(roots + grain * (roots if rng.random() < 0.6 else 1))
+    if sloping:
+        roots = roots * np.exp(along(shape, rng.uniform(0, 7)) * rng.exponential(0.002))
+    if curved:
+        roots = roots ** log_uniform(0.55, 1.6, rng)
+    if hazy:
+        roots = np.sqrt(np.maximum(roots**2 + rng.uniform(-0.25, 0.9), 0))
+    return np.minimum(roots, rng.uniform(1.4, 3)) if clipped else roots
