@@ -44,7 +44,11 @@ def _grey(amplitude: FloatArray, rng: Rng) -> FloatArray:
 
 def _annotate(picture: Image.Image, rng: Rng) -> None:
     """Range lines and captions."""
-    pen, ink, (width, height) = ImageDraw.Draw(picture), int(rng.choice([255, 255, 200, 0])), picture.size
+    pen, ink, (width, height) = (
+        ImageDraw.Draw(picture),
+        int(rng.choice([255, 255, 200, 0])),
+        picture.size,
+    )
     if rng.random() < 0.4:
         for x in range(rng.integers(60), width, rng.integers(50, 200)):
             pen.line([(x, 0), (x, height)], ink)
@@ -60,7 +64,9 @@ def _framed(scene: Landscape, fill: float, rng: Rng) -> Landscape:
     for _ in range(rng.integers(1, 3)):
         bearing = np.pi / 2 * rng.integers(4) if rng.random() < 0.5 else heading(rng)
         ragged = np.cumsum(rng.normal(0, 0.7, (rows, 1)), axis=0) * (rng.random() < 0.25)
-        outside |= along((rows, columns), bearing) + ragged > rng.uniform(0.15, 0.5) * min(rows, columns)
+        outside |= along((rows, columns), bearing) + ragged > rng.uniform(0.15, 0.5) * min(
+            rows, columns
+        )
     boxes = []
     for box in scene.boxes:
         left, top, right, bottom = box.clip(0).astype(int)

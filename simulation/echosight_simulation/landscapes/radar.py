@@ -4,7 +4,14 @@ import numpy as np
 from scipy import ndimage
 
 from echosight_runtime.arrays import BoolArray, ComplexArray, FloatArray, Rng
-from echosight_simulation.ground import Shape, along, log_uniform, rough_field, smooth_field, speckle
+from echosight_simulation.ground import (
+    Shape,
+    along,
+    log_uniform,
+    rough_field,
+    smooth_field,
+    speckle,
+)
 from echosight_simulation.imaging import Placement, Sensor, reflectivity, through_aperture
 from echosight_simulation.landscapes import sunken
 from echosight_simulation.landscapes.relief import Part, Pose, Relief, Scattering
@@ -25,15 +32,25 @@ def shipping(shape: Shape, rng: Rng) -> Landscape:
     land, berths = np.zeros(shape, bool), []
     if rng.random() < 0.55:
         land, berths = _coast(shape, usual, rng)
-    lengths = [min(max(usual * rng.lognormal(0, 0.45), 7), 0.9 * min(shape)) for _ in range(rng.integers(1, 9))]
-    under_way = [Pose(row, column, heading(rng), length) for row, column, length in free_places(shape, lengths, rng)]
+    lengths = [
+        min(max(usual * rng.lognormal(0, 0.45), 7), 0.9 * min(shape))
+        for _ in range(rng.integers(1, 9))
+    ]
+    under_way = [
+        Pose(row, column, heading(rng), length)
+        for row, column, length in free_places(shape, lengths, rng)
+    ]
     ashore = _land(shape, rng) * log_uniform(1.5, 7, rng) if land.any() else water
     gain = log_uniform(3.2, 25, rng)
     for pose in berths + under_way:
         if _is_clear(land | (fleet.owner > 0), pose):
-            fleet.add(_ship(pose in berths, rng), pose._replace(albedo=gain * rng.lognormal(0, 0.2)))
+            fleet.add(
+                _ship(pose in berths, rng), pose._replace(albedo=gain * rng.lognormal(0, 0.2))
+            )
     afloat = fleet.owner > 0
-    fittings = smooth_field(shape, int(np.clip(usual / 14, 1, 5)), rng) * max(rng.uniform(-0.15, 0.8), 0)
+    fittings = smooth_field(shape, int(np.clip(usual / 14, 1, 5)), rng) * max(
+        rng.uniform(-0.15, 0.8), 0
+    )
     level = np.where(land, ashore, water)
     level = np.where(afloat, np.hypot(fleet.albedo * np.exp(fittings), water), level)
     slices = filter(None, ndimage.find_objects(fleet.owner))
@@ -49,9 +66,13 @@ def _sea(shape: Shape, rng: Rng) -> FloatArray:
     if rng.random() < 0.4:
         wavelength = log_uniform(5, 40, rng)
         phase = along(shape, rng.uniform(0, 7)) * (2 * np.pi / wavelength)
-        level += np.sin(phase + 2 * smooth_field(shape, int(2 * wavelength), rng)) * rng.uniform(0, 0.35)
+        level += np.sin(phase + 2 * smooth_field(shape, int(2 * wavelength), rng)) * rng.uniform(
+            0, 0.35
+        )
     if rng.random() < 0.4:
-        level += smooth_field(shape, (int(rng.integers(1, 4)), int(log_uniform(1, 12, rng))), rng) * rng.uniform(0, 0.36)
+        level += smooth_field(
+            shape, (int(rng.integers(1, 4)), int(log_uniform(1, 12, rng))), rng
+        ) * rng.uniform(0, 0.36)
     if rng.random() < 0.2:
         slicks = rough_field(shape, log_uniform(20, 100, rng), rng) - rng.uniform(0, 1.5)
         level -= np.clip(4 * slicks, 0, 1) * rng.uniform(0.3, 1.3)
@@ -62,12 +83,19 @@ def _land(shape: Shape, rng: Rng) -> FloatArray:
     """Mean amplitude: plain, hilly or built up."""
     if rng.random() < 0.15:
         return np.ones(shape, np.float32)
-    level = rough_field(shape, log_uniform(4, 40, rng), rng, rng.uniform(0.6, 1)) * rng.uniform(0.15, 0.7)
+    level = rough_field(shape, log_uniform(4, 40, rng), rng, rng.uniform(0.6, 1)) * rng.uniform(
+        0.15, 0.7
+    )
     if rng.random() < 0.5:
         bearing, block = rng.uniform(0, 7), log_uniform(5, 30, rng)
-        streets = [np.sin(along(shape, bearing + turn) * (2 * np.pi / block / stretch)) for turn, stretch in ((0, 1), (np.pi / 2, rng.uniform(1, 3)))]
+        streets = [
+            np.sin(along(shape, bearing + turn) * (2 * np.pi / block / stretch))
+            for turn, stretch in ((0, 1), (np.pi / 2, rng.uniform(1, 3)))
+        ]
         town = np.clip(smooth_field(shape, 60, rng) + rng.uniform(0, 1), 0, 1)
-        level += town * (np.minimum(*streets) * rng.uniform(0, 0.7) + 0.6 * smooth_field(shape, 2, rng) + 0.4)
+        level += town * (
+            np.minimum(*streets) * rng.uniform(0, 0.7) + 0.6 * smooth_field(shape, 2, rng) + 0.4
+        )
     return np.exp(level)
 
 
@@ -75,7 +103,9 @@ def _coast(shape: Shape, ship_px: float, rng: Rng) -> tuple[BoolArray, list[Pose
     """Where the land is, and the berths along its piers."""
     bearing, shore = heading(rng), rng.uniform(-0.05, 0.35) * min(shape)
     inland, built = along(shape, bearing) - shore, ship_px > 24 and rng.random() < 0.7
-    ragged = rough_field(shape, log_uniform(30, 120, rng), rng, 0.45) * rng.uniform(0, 4 if built else 55)
+    ragged = rough_field(shape, log_uniform(30, 120, rng), rng, 0.45) * rng.uniform(
+        0, 4 if built else 55
+    )
     land, berths = inland + ragged > 0, []
     aside = along(shape, bearing + np.pi / 2)
     offsets = np.arange(-0.5 * min(shape), 0.5 * min(shape), ship_px * rng.uniform(1.2, 3) + 10)
@@ -86,7 +116,10 @@ def _coast(shape: Shape, ship_px: float, rng: Rng) -> tuple[BoolArray, list[Pose
         side, out = rng.choice([-1, 1]), half + 1.0
         for _ in range(rng.integers(4)):
             length = ship_px * rng.uniform(0.75, 1.1)
-            x, y = shore - reach + length * rng.uniform(0.4, 0.6), offset + side * (out + 0.09 * length)
+            x, y = (
+                shore - reach + length * rng.uniform(0.4, 0.6),
+                offset + side * (out + 0.09 * length),
+            )
             row, column = shape[0] / 2 + x * sin + y * cos, shape[1] / 2 + x * cos - y * sin
             berths.append(Pose(row, column, bearing + np.pi * rng.integers(2), length))
             out += 0.18 * length + rng.uniform(1.5, 5)
@@ -105,7 +138,9 @@ def _ship(moored: bool, rng: Rng) -> list[Part]:
         return sunken.slab(rng)
     beam = rng.uniform(0.13, 0.18 if moored else 0.32)
     breadths = sunken.half_breadths(beam, rng)
-    parts = sunken.hull(breadths, 0.01) + sunken.hull(0.7 * breadths, 0.02, rng.uniform(0.35, 1))[1:-1]
+    parts = (
+        sunken.hull(breadths, 0.01) + sunken.hull(0.7 * breadths, 0.02, rng.uniform(0.35, 1))[1:-1]
+    )
     for x in np.r_[-0.4, np.linspace(-0.25, 0.3, rng.integers(7))]:
         end = x + rng.uniform(0.01, 0.07)
         parts.append(Part(x, 0, end, 0, 0.4 * beam, 0.4 * beam, 0.03, rng.lognormal(0.4, 0.4)))
@@ -129,7 +164,9 @@ def _focused(scene: ComplexArray, rng: Rng, blur_chance: float) -> FloatArray:
     if rng.random() < blur_chance:
         image = blurred(image, rng.uniform(0.5, 3), rng)
     power = np.abs(image).astype(np.float32) ** 2
-    return np.sqrt(ndimage.gaussian_filter(power, rng.uniform(0.5, 1.1)) if rng.random() < 0.3 else power)
+    return np.sqrt(
+        ndimage.gaussian_filter(power, rng.uniform(0.5, 1.1)) if rng.random() < 0.3 else power
+    )
 
 
 def traffic(shape: Shape, rng: Rng) -> Landscape:
@@ -154,14 +191,18 @@ def traffic(shape: Shape, rng: Rng) -> Landscape:
         for place in places
     ]
     boxes = np.array([_footprint(each, sensor) for each in vehicles]).reshape(-1, 4)
-    return Landscape(_focused(reflectivity(ground, vehicles, sensor, rng), rng, 0.0 if parked else 0.35), boxes)
+    return Landscape(
+        _focused(reflectivity(ground, vehicles, sensor, rng), rng, 0.0 if parked else 0.35), boxes
+    )
 
 
 def _countryside(shape: Shape, sensor: Sensor, rng: Rng) -> FloatArray:
     """Mean amplitude of fields, tracks and woods, with shadows pointing up."""
     turned = shape[1], shape[0]
     relief = Relief.level(turned)
-    relief.albedo *= np.exp(rough_field(turned, log_uniform(3, 40, rng), rng, 0.9) * rng.uniform(0, 0.3))
+    relief.albedo *= np.exp(
+        rough_field(turned, log_uniform(3, 40, rng), rng, 0.9) * rng.uniform(0, 0.3)
+    )
     for _ in range(rng.integers(4)):
         offset = along(turned, heading(rng)) + rng.normal(0, shape[0] / 3)
         beyond = offset > 0 if rng.random() < 0.5 else np.abs(offset) < log_uniform(1, 16, rng)
@@ -180,12 +221,22 @@ def _car_park(
     """The row, column and heading of each vehicle, and where the paving is."""
     bearing, bays, rows = heading(rng), rng.integers(4, 14), rng.integers(1, 5)
     pitch, aisle = length * rng.uniform(0.48, 0.8), length * rng.uniform(1.1, 2.2)
-    x, y = np.meshgrid((np.arange(rows) - (rows - 1) / 2) * aisle, (np.arange(bays) - (bays - 1) / 2) * pitch)
+    x, y = np.meshgrid(
+        (np.arange(rows) - (rows - 1) / 2) * aisle, (np.arange(bays) - (bays - 1) / 2) * pitch
+    )
     taken = rng.random(x.shape) < rng.uniform(0.45, 1)
     x, y = x[taken] + rng.normal(0, 0.04 * length, taken.sum()), y[taken]
-    cos, sin, foreshortening = np.cos(bearing), np.sin(bearing), np.cos(np.radians(sensor.depression_deg))
+    cos, sin, foreshortening = (
+        np.cos(bearing),
+        np.sin(bearing),
+        np.cos(np.radians(sensor.depression_deg)),
+    )
     places = [
-        (shape[0] / 2 - down * foreshortening, shape[1] / 2 + across, bearing + np.pi * rng.integers(2) + rng.normal(0, 0.04))
+        (
+            shape[0] / 2 - down * foreshortening,
+            shape[1] / 2 + across,
+            bearing + np.pi * rng.integers(2) + rng.normal(0, 0.04),
+        )
         for across, down in zip(x * cos - y * sin, x * sin + y * cos, strict=True)
     ]
     paved = np.abs(along(shape, -bearing)) < (rows + 1) * aisle / 2
@@ -195,7 +246,11 @@ def _car_park(
 def _footprint(placed: Placement, sensor: Sensor) -> list[float]:
     """The box round a vehicle as it appears in slant range, less a thin gun or mast."""
     x, y, z = placed.target.skin[::5, :3].T / sensor.pixel_m
-    cos, sin, depression = np.cos(placed.heading_rad), np.sin(placed.heading_rad), np.radians(sensor.depression_deg)
+    cos, sin, depression = (
+        np.cos(placed.heading_rad),
+        np.sin(placed.heading_rad),
+        np.radians(sensor.depression_deg),
+    )
     columns = np.sort(placed.column + x * cos - y * sin)
     rows = np.sort(placed.row - (x * sin + y * cos) * np.cos(depression) + z * np.sin(depression))
     trim = len(rows) // 80

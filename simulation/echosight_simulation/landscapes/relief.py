@@ -118,13 +118,17 @@ def _stamp(
         bx, by = column + size * (x1 * cos - y1 * sin), row + size * (x1 * sin + y1 * cos)
         length, reach = max(np.hypot(bx - ax, by - ay), 1e-6), size * max(radius0, radius1) + 1
         ux, uy = (bx - ax) / length, (by - ay) / length
-        for y in range(max(int(min(ay, by) - reach), 0), min(int(max(ay, by) + reach) + 1, len(height))):
+        for y in range(
+            max(int(min(ay, by) - reach), 0), min(int(max(ay, by) + reach) + 1, len(height))
+        ):
             last = min(int(max(ax, bx) + reach) + 1, height.shape[1])
             for x in range(max(int(min(ax, bx) - reach), 0), last):
                 run = (x - ax) * ux + (y - ay) * uy
                 share = min(max(run / length, 0.0), 1.0)
                 radius = max(size * (radius0 + share * (radius1 - radius0)), 0.55)
-                off = ((x - ax - share * length * ux) ** 2 + (y - ay - share * length * uy) ** 2) / radius**2
+                off = (
+                    (x - ax - share * length * ux) ** 2 + (y - ay - share * length * uy) ** 2
+                ) / radius**2
                 if off > 1 or (profile != ROUND and not -0.5 <= run <= length + 0.5):
                     continue
                 rise = size * (gap + (top - gap) * (np.sqrt(1 - off) if profile == ROUND else 1.0))
@@ -176,7 +180,9 @@ def _illuminate(
             rise, aside = top - previous, top - height[max(row - 1, 0), column]
             facing = max(rise / slope + 1, 0.0) / np.sqrt(1 + rise**2 + min(aside**2, 4.0))
             echo = flux * (1 + lambert * (facing - 1))
-            echo = albedo[row, column] ** 2 * ((2 * (echo / 2) ** softness if echo > 2 else echo) + leak * (number > 0))
+            echo = albedo[row, column] ** 2 * (
+                (2 * (echo / 2) ** softness if echo > 2 else echo) + leak * (number > 0)
+            )
             place = column - step * layover * min(slope, 1.0) * (top - floor)
             low, high = round(min(place, landed + step)), round(max(place, landed + step))
             low, high = (low, high) if rise > 0 else (round(place), round(place))

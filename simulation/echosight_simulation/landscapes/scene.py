@@ -17,14 +17,18 @@ class Landscape(NamedTuple):
 
 def speckled(power: FloatArray, rng: Rng, most_looks: float = 30.0) -> FloatArray:
     """The amplitude that a sensor of random resolution and number of looks would record."""
-    blur = rng.uniform(0.3, 1.0) * np.array([log_uniform(1, 3, rng) if rng.random() < 0.4 else 1, 1])
+    blur = rng.uniform(0.3, 1.0) * np.array(
+        [log_uniform(1, 3, rng) if rng.random() < 0.4 else 1, 1]
+    )
     kind = rng.random()
     if kind < 0.3:
         field = speckle(power.shape, rng) * np.sqrt(power)  # type: ignore[arg-type]
         return np.abs(ndimage.gaussian_filter(field, blur, truncate=2.5))
     looks = 1.0 if kind < 0.42 else log_uniform(1, most_looks, rng)
     power = power * rng.standard_gamma(looks, power.shape, np.float32) / np.float32(looks)
-    return np.sqrt(power if rng.random() < 0.35 else ndimage.gaussian_filter(power, blur, truncate=2.5))
+    return np.sqrt(
+        power if rng.random() < 0.35 else ndimage.gaussian_filter(power, blur, truncate=2.5)
+    )
 
 
 def free_places(shape: Shape, lengths: list[float], rng: Rng) -> list[tuple[float, float, float]]:
@@ -36,7 +40,10 @@ def free_places(shape: Shape, lengths: list[float], rng: Rng) -> list[tuple[floa
             row, column = rng.uniform(inset, shape - inset)
             if placed and rng.random() < 0.2:
                 turn, reach = rng.uniform(0, 7), (length + placed[-1][2]) * rng.uniform(0.6, 0.9)
-                row, column = placed[-1][0] + reach * np.sin(turn), placed[-1][1] + reach * np.cos(turn)
+                row, column = (
+                    placed[-1][0] + reach * np.sin(turn),
+                    placed[-1][1] + reach * np.cos(turn),
+                )
             if all(np.hypot(row - y, column - x) > 0.58 * (length + size) for y, x, size in placed):
                 placed.append((row, column, length))
                 break

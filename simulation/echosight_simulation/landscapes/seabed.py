@@ -37,9 +37,13 @@ def bare_seabed(shape: Shape, rng: Rng) -> Landscape:
 def _survey(shape: Shape, makers: tuple[Maker, ...], lengths: list[float], rng: Rng) -> Landscape:
     altitude = log_uniform(0.08, 0.8, rng) * shape[1]
     over_track = rng.random() < 0.3
-    nadir = int(rng.uniform(-0.1, 0.7) * shape[1] if over_track else -altitude * log_uniform(1, 7, rng))
+    nadir = int(
+        rng.uniform(-0.1, 0.7) * shape[1] if over_track else -altitude * log_uniform(1, 7, rng)
+    )
     reach = np.abs(np.arange(shape[1]) - nadir + 0.5)
-    gap = min(altitude * rng.uniform(0.2, 0.8), 0.2 * shape[1]) * (over_track and rng.random() < 0.65)
+    gap = min(altitude * rng.uniform(0.2, 0.8), 0.2 * shape[1]) * (
+        over_track and rng.random() < 0.65
+    )
     slopes = np.clip(altitude / reach, 0.1, 1.5)
     relief = natural_seabed(shape, float(np.median(slopes)), rng, 1.0 if lengths else 1.5)
     for row, column, length in free_places(shape, lengths, rng):
@@ -65,13 +69,18 @@ def _is_lit(power: FloatArray, box: FloatArray) -> bool:
 
 def _sink(relief: Relief, make: Maker, row: float, column: float, length: float, rng: Rng) -> None:
     """Stand an object on the seabed, perhaps in the hollow that currents scour round it."""
-    turn, spot = heading(rng), np.clip([row, column], 0, np.subtract(relief.height.shape, 1)).astype(int)
+    turn, spot = (
+        heading(rng),
+        np.clip([row, column], 0, np.subtract(relief.height.shape, 1)).astype(int),
+    )
     albedo = log_uniform(0.75, 2.6, rng) if length > 25 else log_uniform(1.2, 3.5, rng)
     albedo = log_uniform(2.8, 8, rng) if make is sunken.slab else albedo
     albedo *= max(float(relief.albedo[spot[0], spot[1]]), 0.8)
     if rng.random() < 0.25:
         radius, drift = rng.uniform(0.2, 0.45), rng.normal(0, 0.15, 2)
-        scour = Part(-0.3, 0, 0.3 + drift[0], drift[1], radius, radius, 0, rng.lognormal(0, 0.2), ROUND)
+        scour = Part(
+            -0.3, 0, 0.3 + drift[0], drift[1], radius, radius, 0, rng.lognormal(0, 0.2), ROUND
+        )
         relief.add([scour], Pose(row, column, turn, length), natural=True)
     roll = rng.normal(0, 0.25) * (rng.random() < 0.5) * (make in (sunken.wreck, sunken.aircraft))
     relief.add(make(rng), Pose(row, column, turn, length, albedo, roll))
@@ -85,7 +94,9 @@ def _sink(relief: Relief, make: Maker, row: float, column: float, length: float,
 def natural_seabed(shape: Shape, slope: float, rng: Rng, variety: float = 1.0) -> Relief:
     """Any mixture of the bed forms below. `slope` is the tangent of the usual grazing angle."""
     relief = Relief.level(shape)
-    relief.albedo *= np.exp(rough_field(shape, log_uniform(4, 90, rng), rng, 0.8) * rng.uniform(0, 0.25))
+    relief.albedo *= np.exp(
+        rough_field(shape, log_uniform(4, 90, rng), rng, 0.8) * rng.uniform(0, 0.25)
+    )
     for form, chance in BED_FORMS:
         if rng.random() < chance * variety:
             form(relief, slope, rng)
@@ -109,7 +120,9 @@ def _ripples(relief: Relief, slope: float, rng: Rng) -> None:
     wander = smooth_field(shape, int(wavelength * rng.uniform(1, 4)), rng) * rng.uniform(0.5, 3)
     crests = np.sin(along(shape, rng.normal(0, 0.9)) * (2 * np.pi / wavelength) + wander)
     crests = 1 - np.abs(crests) * 1.5 if rng.random() < 0.3 else crests
-    steepness = slope * log_uniform(0.3, 2.5, rng) * (_patches(shape, rng) if rng.random() < 0.6 else 1)
+    steepness = (
+        slope * log_uniform(0.3, 2.5, rng) * (_patches(shape, rng) if rng.random() < 0.6 else 1)
+    )
     relief.height += crests * steepness * wavelength / (2 * np.pi)
 
 
@@ -135,7 +148,10 @@ def _stones(relief: Relief, slope: float, rng: Rng) -> None:
     if rng.random() < 0.5:
         kept = _patches(shape, rng)[rows.astype(int), columns.astype(int)] > 0.4
         rows, columns = (rows[kept], columns[kept]) if kept.mean() > 0.25 else (rows, columns)
-    parts, radii = np.zeros((len(rows), len(Part._fields))), radius * rng.lognormal(-0.2, 0.35, len(rows))
+    parts, radii = (
+        np.zeros((len(rows), len(Part._fields))),
+        radius * rng.lognormal(-0.2, 0.35, len(rows)),
+    )
     parts[:, :2] = np.c_[columns, rows]
     parts[:, 2:4] = parts[:, :2] + rng.normal(0, 0.6, (len(rows), 2)) * radii[:, None]
     parts[:, 4], parts[:, 5] = radii, radii * rng.uniform(0.5, 1, len(rows))
@@ -157,7 +173,9 @@ def _scars(relief: Relief, slope: float, rng: Rng) -> None:
     for _ in range(rng.integers(1, 5)):
         width = log_uniform(1, 6, rng)
         offset = along(shape, bearing + rng.normal(0, 0.3)) + bend + rng.normal(0, shape[0] / 4)
-        relief.height -= np.maximum(1 - np.abs(offset) / width, 0) * (width * slope * rng.uniform(0.4, 2))
+        relief.height -= np.maximum(1 - np.abs(offset) / width, 0) * (
+            width * slope * rng.uniform(0.4, 2)
+        )
 
 
 def _shells(relief: Relief, slope: float, rng: Rng) -> None:
@@ -189,11 +207,17 @@ def _under_the_track(power: FloatArray, reach: FloatArray, gap: float, rng: Rng)
         seam = np.exp(-np.minimum((beyond / log_uniform(3, 35, rng)) ** 2, 20))
         streaks = smooth_field((rows, power.shape[1]), (2, 20), rng) * rng.uniform(0.1, 0.9)
         return power * (1 - seam) + seam * np.exp(streaks + rng.normal(0, 0.9))
-    first_return = np.exp(-np.abs(beyond).clip(0, 60) / log_uniform(2, 30, rng)) * log_uniform(0.2, 8, rng)
+    first_return = np.exp(-np.abs(beyond).clip(0, 60) / log_uniform(2, 30, rng)) * log_uniform(
+        0.2, 8, rng
+    )
     bed = np.clip(beyond / log_uniform(1, 12, rng), 0, 1)
-    water = np.exp(rough_field((rows, power.shape[1]), 20, rng) * rng.uniform(0, 1)) * log_uniform(0.001, 0.1, rng)
+    water = np.exp(rough_field((rows, power.shape[1]), 20, rng) * rng.uniform(0, 1)) * log_uniform(
+        0.001, 0.1, rng
+    )
     for line in (0, rng.uniform(0, gap)):  # the transmission itself, and the echo of the surface
-        water += (np.abs(reach - line) < rng.uniform(0.6, 3)) * np.float32(rng.exponential(1.5) * (rng.random() < 0.5))
+        water += (np.abs(reach - line) < rng.uniform(0.6, 3)) * np.float32(
+            rng.exponential(1.5) * (rng.random() < 0.5)
+        )
     return power * bed * (1 + first_return) + (1 - bed) * water
 
 

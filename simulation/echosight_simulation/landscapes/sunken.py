@@ -25,7 +25,17 @@ def hull(
 ) -> list[Part]:
     tops = np.broadcast_to(heights, STATIONS.shape)
     return [
-        Part(STATIONS[i], 0, STATIONS[i + 1], 0, breadths[i], breadths[i + 1], tops[i], albedo, profile)
+        Part(
+            STATIONS[i],
+            0,
+            STATIONS[i + 1],
+            0,
+            breadths[i],
+            breadths[i + 1],
+            tops[i],
+            albedo,
+            profile,
+        )
         for i in range(len(STATIONS) - 1)
     ]
 
@@ -33,7 +43,11 @@ def hull(
 def wreck(rng: Rng) -> list[Part]:
     """Upright, open, capsized or collapsed, with what is left of its frames and deckhouses."""
     beam = log_uniform(0.11, 0.4, rng)
-    breadths, depth, state = half_breadths(beam, rng), beam * log_uniform(0.08, 0.7, rng), rng.random()
+    breadths, depth, state = (
+        half_breadths(beam, rng),
+        beam * log_uniform(0.08, 0.7, rng),
+        rng.random(),
+    )
     decay = rng.uniform(0, 0.5) if state < 0.75 else 1.0
     sheer = 1 + rng.normal(0, 0.6) * STATIONS + rng.uniform(0, 1.5) * STATIONS**2
     heights = depth * np.clip(sheer + decay * rng.normal(0, 0.35, len(STATIONS)), 0.05, 2)
@@ -48,7 +62,9 @@ def wreck(rng: Rng) -> list[Part]:
         for x in np.arange(start, stop, log_uniform(0.02, 0.12, rng)):
             half = float(np.interp(x, STATIONS, breadths))
             if rng.random() > 0.4 * decay:
-                parts.append(Part(x, -half, x, half, 0.004, 0.004, deck + 0.008, rng.uniform(0.8, 1.5)))
+                parts.append(
+                    Part(x, -half, x, half, 0.004, 0.004, deck + 0.008, rng.uniform(0.8, 1.5))
+                )
     for _ in range(rng.integers(4)):
         y, (start, stop) = rng.uniform(-0.35, 0.35) * beam, rng.uniform([-0.42, 0], [0, 0.4])
         parts.append(Part(start, y, stop, y, 0.004, 0.004, deck + 0.01, rng.uniform(0.8, 1.6)))
@@ -57,13 +73,21 @@ def wreck(rng: Rng) -> list[Part]:
         end = x + rng.uniform(0.2, 0.42) / max(hatches, 3)
         parts.append(Part(x, 0, end, 0, half, half, 0.3 * deck, rng.uniform(0.1, 0.6), HOLLOW))
     for _ in range(rng.integers(4)):
-        x, half, y = rng.uniform(-0.38, 0.2), beam * rng.uniform(0.1, 0.36), rng.normal(0, 0.05 * beam)
+        x, half, y = (
+            rng.uniform(-0.38, 0.2),
+            beam * rng.uniform(0.1, 0.36),
+            rng.normal(0, 0.05 * beam),
+        )
         top = deck + beam * rng.uniform(0.05, 0.55)
-        parts.append(Part(x, y, x + rng.uniform(0.04, 0.22), y, half, half, top, rng.uniform(0.6, 1.3)))
+        parts.append(
+            Part(x, y, x + rng.uniform(0.04, 0.22), y, half, half, top, rng.uniform(0.6, 1.3))
+        )
     for x in rng.uniform(-0.35, 0.4, rng.integers(4) * (rng.random() < 0.5)):
         radius = rng.uniform(0.004, 0.016)
         parts.append(Part(x, 0, x, 0, radius, radius, deck + rng.uniform(0.05, 0.22), 0.7, ROUND))
-    return parts + _litter(beam * (1 + 0.4 * decay), deck, int(log_uniform(4, 70, rng) * (0.5 + decay)), rng)
+    return parts + _litter(
+        beam * (1 + 0.4 * decay), deck, int(log_uniform(4, 70, rng) * (0.5 + decay)), rng
+    )
 
 
 def _litter(beam: float, deck: float, count: int, rng: Rng) -> list[Part]:
@@ -90,11 +114,17 @@ def aircraft(rng: Rng) -> list[Part]:
     engines = rng.integers(3)
     for side in (-1, 1):
         reach = span * (1 if rng.random() < 0.8 else rng.uniform(0.2, 0.7))
-        parts.append(Part(root, 0, root - sweep, side * reach, chord, 0.5 * chord, wing, shine, FLAT, gap))
+        parts.append(
+            Part(root, 0, root - sweep, side * reach, chord, 0.5 * chord, wing, shine, FLAT, gap)
+        )
         if tailed:
-            parts.append(Part(-0.42, 0, -0.45, side * 0.35 * span, 0.05, 0.03, wing, shine, FLAT, gap))
+            parts.append(
+                Part(-0.42, 0, -0.45, side * 0.35 * span, 0.05, 0.03, wing, shine, FLAT, gap)
+            )
         for y in side * reach * np.array([0.3, 0.55])[:engines]:
-            parts.append(Part(root, y, root + chord + 0.03, y, 0.025, 0.025, wing + 0.03, 1.3, ROUND))
+            parts.append(
+                Part(root, y, root + chord + 0.03, y, 0.025, 0.025, wing + 0.03, 1.3, ROUND)
+            )
     return parts + _litter(3 * radius, top, int(rng.integers(14)), rng)
 
 

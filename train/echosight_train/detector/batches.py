@@ -47,7 +47,10 @@ class SimulatedScenes:
         return self._picture(int(progress * (self.count - in_play) + rng.integers(in_play)))
 
     def _make(self, number: int) -> Picture:
-        rng, shares = np.random.default_rng([self.seed, 2, number]), np.array([*self.kinds.values()])
+        rng, shares = (
+            np.random.default_rng([self.seed, 2, number]),
+            np.array([*self.kinds.values()]),
+        )
         kind = list(self.kinds)[rng.choice(len(shares), p=shares / shares.sum())]
         return Picture.of(simulated_scene(kind, rng))
 
@@ -61,7 +64,9 @@ class Batches:
         shape = SHAPES[rng.integers(len(SHAPES))]
         count = max(2, round(size * EXAMPLE_PIXELS / (shape[0] * shape[1])))
         # Evenly spaced draws give every batch the same mixture.
-        draws = np.searchsorted(np.cumsum(self.shares)[:-1], (np.arange(count) + rng.random()) / count)
+        draws = np.searchsorted(
+            np.cumsum(self.shares)[:-1], (np.arange(count) + rng.random()) / count
+        )
         sources = [self.sources[index] for index in draws]
         examples = [example(s.draw(progress, rng), shape, s.retouching, rng) for s in sources]
         contrasts, targets = zip(*examples, strict=True)

@@ -86,7 +86,9 @@ def _window(picture: Picture, shape: Shape, rng: Rng) -> tuple[FloatArray, Float
         corner = rng.uniform(-0.1, 1.1, 2) * (available - span)
     else:
         room = np.maximum(span - (aim[2:] - aim[:2]) / 2**level, 0) + 0.12 * span
-        corner = (aim[:2] + aim[2:]) / 2 ** (level + 1) - span / 2 + rng.uniform(-0.5, 0.5, 2) * room
+        corner = (
+            (aim[:2] + aim[2:]) / 2 ** (level + 1) - span / 2 + rng.uniform(-0.5, 0.5, 2) * room
+        )
     corner = corner.clip(0, available - span).astype(int)
     span = np.ceil(span).astype(int)
     roots = roots[corner[1] : corner[1] + span[1], corner[0] : corner[0] + span[0]]
@@ -115,7 +117,9 @@ def _level(picture: Picture, aim: FloatArray | None, shape: Shape, rng: Rng) -> 
 def _retouched(roots: FloatArray, chance: float, rng: Rng) -> FloatArray:
     """As another sensor, gain or display might have given it."""
     shape = roots.shape[0], roots.shape[1]
-    grainy, curved, hazy, sloping, clipped = rng.random(5) < chance * np.array([0.5, 1, 0.5, 0.4, 0.3])
+    grainy, curved, hazy, sloping, clipped = rng.random(5) < chance * np.array(
+        [0.5, 1, 0.5, 0.4, 0.3]
+    )
     mean = float(roots[::4, ::4].mean()) + 1e-20
     roots = roots / mean
     if grainy:

@@ -33,14 +33,14 @@ class DenseFeatures(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.stride8 = nn.Sequential(_Layer(1, 32, 8, 4), _Layer(32, 48, stride=2), _Layer(48, 48))
-        self.stride16 = _Layer(48, 96, stride=2)
-        self.residual16 = nn.Sequential(_Layer(96, 96), _Layer(96, 96))
+        self.stride8 = nn.Sequential(_Layer(1, 32, 8, 4), _Layer(32, 64, stride=2), _Layer(64, 64))
+        self.stride16 = _Layer(64, 128, stride=2)
+        self.residual16 = nn.Sequential(_Layer(128, 128), _Layer(128, 128))
         self.stride32 = nn.Sequential(
-            _Layer(96, 160, stride=2), _Layer(160, 160), _Layer(160, 96, 1)
+            _Layer(128, 192, stride=2), _Layer(192, 192), _Layer(192, 128, 1)
         )
-        self.merge16 = nn.Sequential(_Layer(96, 128, 1), _Layer(128, 48, 1))
-        self.merge8 = nn.Sequential(_Layer(48, 64), _Layer(64, FEATURES, 1))
+        self.merge16 = nn.Sequential(_Layer(128, 128, 1), _Layer(128, 64, 1))
+        self.merge8 = nn.Sequential(_Layer(64, 64), _Layer(64, FEATURES, 1))
 
     def forward(self, contrast: Tensor) -> Tensor:
         fine = self.stride8(contrast)
@@ -59,6 +59,9 @@ class DetectorNetwork(nn.Module):
         self.fixed_statistics = False
         """Whether batch normalisation keeps its statistics in training, as it does in service."""
         self.head = nn.Linear(FEATURES, 5)
+        self.calibration: Tensor
+        """The gain and offset that make a logit the log odds that a detection is an object."""
+        self.register_buffer("calibration", torch.tensor([1.0, 0.0]))
         with torch.no_grad():
             self.head.weight.mul_(0.1)
             self.head.bias.copy_(torch.tensor([-4.0, 0, 0, 0, 0]))
@@ -85,7 +88,9 @@ class DetectorNetwork(nn.Module):
     def head_arrays(self) -> dict[str, FloatArray]:
         """What a bundle stores of the head: `weight`, (FEATURES, 5), and `bias`, (5,)."""
         weight, bias = (each.detach().cpu().numpy() for each in (self.head.weight, self.head.bias))
-        return {"weight": weight.T.copy(), "bias": bias.copy()}
+        weight, bias, (gain, offset) = weight.T.copy(), bias.copy(), self.calibration.tolist()
+        weight[:, 0], bias[0] = gain * weight[:, 0], gain * bias[0] + offset
+        return {"weight": weight, "bias": bias}
 
 
 def load_detector(path: Path) -> DetectorNetwork:

@@ -1,0 +1,45 @@
+"""What a detector's recipe may say."""
+
+from typing import Annotated
+
+from msgspec import Meta, field
+
+from echosight_runtime.data.chip import Sensor
+from echosight_runtime.errors import InputError
+from echosight_runtime.settings import Settings
+from echosight_simulation.landscapes.kinds import KINDS
+from echosight_train.schedule import Schedule
+
+Share = Annotated[float, Meta(gt=0)]
+
+
+class Folder(Settings, frozen=True):
+    path: str
+    """Scenes and their annotations, relative to the data folder."""
+    share: Share = 1.0
+
+
+class DetectorRecipe(Settings, frozen=True):
+    schedule: Schedule | None = None
+    """Training in which batch normalisation learns its statistics, as a new network must."""
+    settling: Schedule | None = None
+    """Training after that, with the statistics fixed as they are in service."""
+    folders: list[Folder] = field(default_factory=list)
+    simulated: dict[str, Share] = field(default_factory=dict)
+    """The share of each kind of landscape. These and the folders' shares need not add up to 1."""
+    crops_a_scene: Annotated[int, Meta(ge=1)] = 40
+    """How often each simulated scene is used."""
+    validation_share: Annotated[float, Meta(gt=0, lt=1)] = 0.1
+    """Of each folder's scenes, held out to choose the weights and to calibrate the score."""
+    validation_scenes: Annotated[int, Meta(ge=6)] = 180
+    """Simulated ones, for the same purposes."""
+    sensor: Sensor = Sensor()
+    seed: int = 0
+    start_from: str = ""
+    """A checkpoint to fine-tune, or `shipped`."""
+
+    def __post_init__(self) -> None:
+        if unknown := sorted(set(self.simulated) - set(KINDS)):
+            raise InputError(f"simulated.{unknown[0]} is not one of {', '.join(KINDS)}")
+        if not (self.schedule or self.settling):
+            raise InputError("a recipe needs a [schedule], a [settling], or both")

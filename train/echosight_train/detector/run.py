@@ -1,0 +1,93 @@
+"""Training a detector from a recipe."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import torch
+from scipy import optimize
+from torch import nn
+
+from echosight_runtime.errors import InputError
+from echosight_train.checkpoint import MODEL_FILE, Checkpoint
+from echosight_train.detector.batches import Batches, RealScenes, SimulatedScenes
+from echosight_train.detector.boxed import BoxedScene, read_boxed
+from echosight_train.detector.loss import detection_loss
+from echosight_train.detector.network import DetectorNetwork, load_detector
+from echosight_train.detector.recipe import DetectorRecipe
+from echosight_train.detector.samples import every_kind
+from echosight_train.detector.scoring import LOOSE, ranked
+from echosight_train.loop import Task, fit, is_chief
+from echosight_train.muon import Muon
+from echosight_train.runs import claim_folder, starting_point
+
+RUN_OF_SCENES = 4
+"""Scenes are held out in runs, because neighbours by name often show the same place."""
+MAX_TRAINING_PIXELS = 2**31
+
+Scenes = Sequence[BoxedScene]
+
+
+def train_detector(recipe: DetectorRecipe, data: Path, folder: Path) -> Path:
+    """Train, or go on training, in `folder`. Returns the checkpoint."""
+    if not recipe.folders and not recipe.simulated:
+        raise InputError("this recipe needs scenes with boxes; name their folder with --scenes")
+    sets = [read_boxed(data / each.path, recipe.sensor) for each in recipe.folders]
+    if sum(np.prod(each.scene.shape) for scenes in sets for each in scenes) > MAX_TRAINING_PIXELS:
+        raise InputError(f"the scenes are past the limit of {MAX_TRAINING_PIXELS:,} pixels in all")
+    splits = [split(scenes, recipe.validation_share) for scenes in sets]
+    real = [(RealScenes(s[0]), f.share) for s, f in zip(splits, recipe.folders, strict=True)]
+    held_out = [scenes for _, scenes in splits if any(len(each.boxes) for each in scenes)]
+    held_out.append(every_kind(recipe.validation_scenes, np.random.default_rng([recipe.seed, 1])))
+    torch.manual_seed(recipe.seed)
+    network = DetectorNetwork()
+    if recipe.start_from:
+        network = load_detector(starting_point(recipe.start_from, "detector"))
+        network.calibration.copy_(torch.tensor([1.0, 0.0]))
+    claim_folder(folder, recipe)
+    seconds, simulated = 0.0, sum(recipe.simulated.values())
+    for stage, name in enumerate(("schedule", "settling")):
+        if schedule := getattr(recipe, name):
+            seed, network.fixed_statistics = 2 * recipe.seed + stage, name == "settling"
+            crops = (
+                schedule.steps * schedule.batch * simulated / (simulated + sum(s for _, s in real))
+            )
+            made = SimulatedScenes(recipe.simulated, int(crops / recipe.crops_a_scene) + 1, seed)
+            batches = Batches([*real, (made, simulated)] if simulated else real)
+            task = Task(network, batches, detection_loss, partial(shortfall, held_out), Muon)
+            seconds += fit(task, schedule, seed, folder / name)
+    calibrate(network, [each for scenes in held_out for each in scenes])
+    if is_chief():
+        facts = {"recipe": msgspec.to_builtins(recipe), "seconds": round(seconds)}
+        Checkpoint("detector", network.state_dict(), facts).save(folder / MODEL_FILE)
+    return folder / MODEL_FILE
+
+
+def split(scenes: Scenes, share: float) -> tuple[Scenes, Scenes]:
+    """Those to train on, and those held out. Of a handful of scenes, none are held out."""
+    runs = np.arange(len(scenes)) // RUN_OF_SCENES
+    held = (np.floor((runs + 1) * share) > np.floor(runs * share)).tolist()
+    pairs = list(zip(scenes, held, strict=True))
+    return [each for each, out in pairs if not out], [each for each, out in pairs if out]
+
+
+def shortfall(sets: Sequence[Scenes], network: nn.Module) -> float:
+    """1 less the average precision. A set counts by the root of its size, as its noise suggests."""
+    assert isinstance(network, DetectorNetwork)
+    rankings = [ranked(network.search(), scenes) for scenes in sets]
+    weights = [each.objects**0.5 + 1e-9 for each in rankings]
+    return 1 - float(np.average([each.average_precision for each in rankings], weights=weights))
+
+
+def calibrate(network: DetectorNetwork, scenes: Scenes) -> None:
+    """Platt scaling, drawn weakly toward no change so that a few detections cannot upset it."""
+    ranking = ranked(network.search(), scenes, LOOSE)
+    signs = np.where(ranking.hits, 1, -1)
+
+    def surprise(line: Sequence[float]) -> float:
+        margins = signs * (line[0] * ranking.logits + line[1])
+        return float(np.logaddexp(0, -margins).sum() + (line[0] - 1) ** 2 + line[1] ** 2)
+
+    network.calibration.copy_(torch.from_numpy(optimize.minimize(surprise, [1.0, 0.0]).x))
