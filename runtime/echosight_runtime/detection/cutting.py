@@ -1,0 +1,111 @@
+"""Cutting the chip round a box, and describing what is in it."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from echosight_runtime.arrays import FloatArray
+from echosight_runtime.data.chip import Box, Chip, Detection
+from echosight_runtime.data.geometry import Cutout, Direction, is_two_sided
+from echosight_runtime.data.pixels import clean_pixels
+from echosight_runtime.detection.contrast import Radiometry
+from echosight_runtime.detection.size import measured
+
+USUAL_OBJECT_PX = 32
+CHIP_OBJECTS = 4
+"""A chip is at least so many of the usual objects across, which leaves room for blur and shadow."""
+CHIP_BOXES = 1.5
+LARGEST_CHIP_PX = 4096
+OPPOSITE: dict[Direction, Direction] = {
+    "up": "down",
+    "down": "up",
+    "left": "right",
+    "right": "left",
+}
+
+
+class Found(NamedTuple):
+    box: Box
+    score: float | None = None
+
+
+def cut_chips(
+    scene: Chip, found: Iterable[tuple[Box, float | None]], object_px: int | None = None
+) -> Iterator[Chip]:
+    """A chip round each box, with a `detection` that gives its size and position."""
+    for number, (box, score) in enumerate(found):
+        chip = cut_chip(scene, box, score, object_px)
+        assert chip.detection
+        pixels = clean_pixels(chip, chip.range_direction or "up")
+        yield replace(
+            chip,
+            id=f"{scene.id or 'scene'}@{number}",
+            detection=measured(chip.detection, chip, pixels),
+        )
+
+
+def cut_chip(
+    scene: Chip, box: Box, score: float | None = None, object_px: int | None = None
+) -> Chip:
+    """The chip round one box, which is not yet measured. It never crosses a two-sided track."""
+    left, top, right, bottom = box
+    centre = (top + bottom - 1) / 2, (left + right - 1) / 2
+    width_px, length_px = sorted((right - left, bottom - top))
+    side = max(CHIP_OBJECTS * (object_px or USUAL_OBJECT_PX), CHIP_BOXES * length_px)
+    limits, direction = _own_side(scene, centre)
+    rows, columns = (
+        _span(at, int(min(side, LARGEST_CHIP_PX)), limit)
+        for at, limit in zip(centre, limits, strict=True)
+    )
+    image = scene.image[rows, columns].copy()
+    within = [left - columns.start, top - rows.start, right - columns.start, bottom - rows.start]
+    detection = Detection(
+        row=round(centre[0], 2),
+        column=round(centre[1], 2),
+        length_px=round(length_px, 1),
+        width_px=round(width_px, 1),
+        contrast_db=_contrast_db(Radiometry.of(image, scene.scale).amplitude(image), within),
+        top=rows.start,
+        left=columns.start,
+        position=scene.geometry.locate(scene, *centre) if scene.geometry else None,
+        box=box,
+        score=score,
+    )
+    geometry = Cutout(scene.geometry, scene, rows.start, columns.start) if scene.geometry else None
+    return replace(
+        scene, image=image, range_direction=direction, geometry=geometry, detection=detection
+    )
+
+
+def _own_side(scene: Chip, centre: tuple[float, float]) -> tuple[list[range], Direction | None]:
+    """The rows and columns that a chip may take, and where its shadows point."""
+    limits, direction = [range(side) for side in scene.shape], scene.range_direction
+    if direction and is_two_sided(scene.geometry):
+        axis = int(direction in ("left", "right"))
+        middle = scene.shape[axis] // 2
+        beyond = centre[axis] >= middle
+        limits[axis] = limits[axis][middle:] if beyond else limits[axis][:middle]
+        direction = direction if beyond == (direction in ("down", "right")) else OPPOSITE[direction]
+    return limits, direction
+
+
+def _span(centre: float, side: int, limit: range) -> slice:
+    start = max(min(round(centre - side / 2), limit.stop - side), limit.start)
+    return slice(start, min(start + side, limit.stop))
+
+
+def _contrast_db(amplitude: FloatArray, box: list[float]) -> float:
+    """The root mean square within the box, over the median of the chip."""
+    left, top = (max(int(edge), 0) for edge in box[:2])
+    inside = amplitude[top : math.ceil(box[3]), left : math.ceil(box[2])]
+    step = max(amplitude.shape) // 40 + 1
+    inside, around = (
+        part[(part > 0) & (part < np.inf)] for part in (inside, amplitude[::step, ::step])
+    )
+    if not inside.size or not around.size:
+        return 0.0
+    ground = np.partition(around, around.size // 2)[around.size // 2]
+    return round(10 * math.log10(np.square(inside / ground, dtype=float).mean()), 1)
