@@ -10,7 +10,7 @@ from benchmarks.meters import Row
 from benchmarks.recognition import UP, draw
 from echosight_runtime.arrays import Rng
 from echosight_runtime.data.chip import Sensor
-from echosight_runtime.focus.refocus import refocus_image
+from echosight_runtime.focus.refocus import refocus_chip
 from echosight_simulation.stripmap import strehl_ratio, wandering_strip
 from echosight_train.ftl.own_chips import read_pool
 
@@ -19,7 +19,7 @@ def strips(pipeline: echosight.Pipeline, rng: Rng) -> Iterator[Row]:
     for sway_m in (0.01, 0.025):
         ratios = []
         for truth, image in (wandering_strip((96, 800), sway_m, rng) for _ in range(4)):
-            one = refocus_image(image, pipeline.chain.loop, local=False)
+            one = refocus_chip(image, pipeline.chain.loop)
             versions = (image, one.image if one else image, pipeline.focus([image], **UP)[0].image)
             ratios.append([strehl_ratio(version, truth) for version in versions])
         names = ("untouched", "one_phase", "local")

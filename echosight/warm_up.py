@@ -9,17 +9,18 @@ from contextlib import contextmanager
 import numpy as np
 
 from echosight_runtime.acceleration.compiled import is_cached
-from echosight_runtime.chain import Chain
-from echosight_runtime.focus.loop import Gate, prepare_round
-from echosight_runtime.focus.refocus import correct, survey
-from echosight_runtime.models.backends.choice import open_backend
-from echosight_runtime.models.bundle import Bundle
+from echosight_runtime.focus.correction import remove_phase
+from echosight_runtime.focus.estimators import named_estimators
+from echosight_runtime.focus.estimators.likelihood import most_probable
+from echosight_runtime.focus.evidence import corrected_versions
+from echosight_runtime.focus.refocus import measure_chip
+from echosight_runtime.focus.shortlist import shortlist
 
 
 @contextmanager
 def compiling_in_background(say: Callable[[str], None]) -> Iterator[None]:
-    """Do other work inside the block. When it ends, the kernels are in numba's cache."""
-    if is_cached(prepare_round):
+    """Do other work inside the block. When it ends, the kernels are in the cache."""
+    if is_cached(most_probable):
         yield
         return
     say("compiling the inner loops, which happens once after installing")
@@ -30,15 +31,14 @@ def compiling_in_background(say: Callable[[str], None]) -> Iterator[None]:
 
 def _compile_correction() -> None:
     image, phase = np.ones((16, 16), np.complex64), np.zeros(16, np.float32)
-    correct(image, False, 1.0, image[0], phase, phase)
+    remove_phase(image, image[0], phase, phase, image.copy())
 
 
 def _compile_search() -> None:
-    spectrum = np.exp(60j * np.fft.fftfreq(64) ** 2 + 1j * np.pi * np.arange(64))
-    blurred_points = np.tile(np.fft.ifft(spectrum), (16, 1)).astype(np.complex64)
-    *_, aperture = survey(blurred_points)
-    bundle = Bundle.load()
-    Chain(bundle, open_backend(bundle, "onnxruntime", None), threads=1).loop(aperture, Gate())
+    _, aperture = measure_chip(np.ones((16, 16), np.complex64))
+    proposals = named_estimators(None)(aperture)
+    shortlist(aperture, proposals)
+    corrected_versions(aperture, proposals, (16, 16))
 
 
 if __name__ == "__main__":

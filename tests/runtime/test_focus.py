@@ -63,8 +63,7 @@ def test_only_distinct_proposals_that_sharpen_reach_the_judge(sharp):
     aperture = _aperture(defocused(sharp))
     right = without_shift((60 * fft.fftfreq(96) ** 2).astype("f4"), aperture.weight)
     steps = np.outer([0.01, -1, 1, 1.02, 0.8], right).astype("f4")
-    _, kept = shortlist(aperture, steps, 0 * right)
-    assert kept.tolist() == [2, 4]
+    assert shortlist(aperture, steps).tolist() == [2, 4]
 
 
 def test_fast_vibration_is_removed_though_no_polynomial_follows_it(pipeline, sharp):
@@ -79,9 +78,9 @@ def test_removing_a_linear_phase_shifts_the_lines_without_wrapping(rng, shape):
     image = clutter((shape[0], 256), rng)[:, : shape[1]].copy()
     phase, weight = (6 * np.pi * fft.fftfreq(1024)).astype("f4"), np.full(1024, 1 / 1024, "f4")
     shifted = np.empty_like(image)
-    energy = remove_phase(image, np.ones(shape[1], "c8"), phase, weight, shifted)
+    kept = remove_phase(image, np.ones(shape[1], "c8"), phase, weight, shifted)
     np.testing.assert_allclose(shifted, np.pad(image[:, :-3], [(0, 0), (3, 0)]), atol=1e-3)
-    assert energy == pytest.approx(np.sum(np.abs(shifted) ** 2), rel=1e-4)
+    assert kept == pytest.approx((np.linalg.norm(shifted) / np.linalg.norm(image)) ** 2, rel=1e-3)
 
 
 def test_the_shadow_estimator_needs_no_bright_point(rng):

@@ -4,8 +4,9 @@ from numba.core.errors import TypingError
 from support import UP, coherence, defocused, points
 
 from echosight_runtime.focus.aperture import measure_aperture
-from echosight_runtime.focus.loop import Correction
-from echosight_runtime.focus.refocus import refocus_image
+from echosight_runtime.focus.chips import refocus_image
+from echosight_runtime.focus.correction import Correction
+from echosight_runtime.focus.refocus import refocus_chip
 from echosight_runtime.focus.stripmap import Blocks, correct_blocks
 from echosight_runtime.focus.tiling import choose_tiles
 from echosight_simulation.stripmap import strehl_ratio, wandering_strip
@@ -14,7 +15,7 @@ from echosight_simulation.stripmap import strehl_ratio, wandering_strip
 def test_local_estimates_beat_one_global_phase_on_a_wandering_track(pipeline, rng):
     truth, blurred = wandering_strip((96, 640), 0.025, rng)
     [focused] = pipeline.focus([blurred], **UP)
-    one_phase = refocus_image(blurred, pipeline.chain.loop, local=False)
+    one_phase = refocus_chip(blurred, pipeline.chain.loop)
     assert focused.phase.shape[0] > 1
     global_ratio = strehl_ratio(one_phase.image if one_phase else blurred, truth)
     assert strehl_ratio(focused.image, truth) > max(0.75, global_ratio + 0.15)

@@ -5,6 +5,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.registry import CPUDispatcher
 
 from echosight_runtime.acceleration.cache import KernelCache
 
@@ -52,7 +53,15 @@ def is_cached(function: Callable[..., Any]) -> bool:
     return KernelCache(function).holds_any()
 
 
+class _Unwrapped(CPUDispatcher):
+    def __call__(self, *arguments: Any) -> None:
+        """numba would jump to a wrapper that is not there, and crash the interpreter."""
+        raise TypeError(f"only kernels can call {self.__name__}; declare it with @kernel")
+
+
 def _compiled(function: Function, **options: Any) -> Function:
     dispatcher = numba.njit(fastmath=True, error_model="numpy", **options)(function)
     dispatcher._cache = KernelCache(dispatcher)
+    if options.get("no_cpython_wrapper"):
+        dispatcher.__class__ = _Unwrapped
     return cast(Function, dispatcher)

@@ -2,7 +2,6 @@
 
 A `Tile` is float32, (azimuth, 2, 16): real parts, and then imaginary ones. A row has `.real` and
 `.imag` vectors, adds to other rows, and multiplies by rows, vectors and scalars on its right.
-Bounds are unchecked.
 """
 
 import operator
@@ -21,7 +20,14 @@ from numba.extending import (
     type_callable,
 )
 
-from echosight_runtime.acceleration.vector import FLOATS, LANES, VECTOR, as_vector, shuffled
+from echosight_runtime.acceleration.vector import (
+    FLOATS,
+    LANES,
+    VECTOR,
+    as_vector,
+    check_run,
+    shuffled,
+)
 from echosight_runtime.arrays import FloatArray
 
 Tile: TypeAlias = FloatArray
@@ -61,8 +67,9 @@ def _parts(builder: Any, row: Any) -> list[Any]:
 
 def _planes(context: Any, builder: Any, tile: Any, row: Any, count: int = 2) -> list[Any]:
     """The addresses of consecutive vectors, from the real part of a row."""
-    data = context.make_array(_TILE)(context, builder, tile).data
-    first = builder.gep(builder.bitcast(data, FLOATS.as_pointer()), [builder.add(row, row)])
+    tile = context.make_array(_TILE)(context, builder, tile)
+    check_run(context, builder, builder.mul(row, row.type(2 * LANES)), count * LANES, tile.nitems)
+    first = builder.gep(builder.bitcast(tile.data, FLOATS.as_pointer()), [builder.add(row, row)])
     return [builder.gep(first, [row.type(plane)]) for plane in range(count)]
 
 
@@ -118,8 +125,11 @@ def _runs(context: Any, builder: Any, image: Any, lines: Any, column: Any) -> li
     """The address of `column` in each of the image's `lines`."""
     image = context.make_array(_IMAGE)(context, builder, image)
     lines = context.make_array(types.intp[::1])(context, builder, lines).data
-    width = builder.extract_value(image.shape, 1)
-    rows = (builder.load(builder.gep(lines, [column.type(lane)])) for lane in range(LANES))
+    height, width = cgutils.unpack_tuple(builder, image.shape)
+    rows = [builder.load(builder.gep(lines, [column.type(lane)])) for lane in range(LANES)]
+    check_run(context, builder, column, RUN, width)
+    for row in rows:
+        check_run(context, builder, row, 1, height)
     offsets = (builder.add(builder.mul(row, width), column) for row in rows)
     return [builder.bitcast(builder.gep(image.data, [at]), FLOATS.as_pointer()) for at in offsets]
 

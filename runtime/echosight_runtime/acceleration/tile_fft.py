@@ -19,8 +19,8 @@ class Plan(NamedTuple):
 
     forward: ComplexArray
     inverse: ComplexArray
-    turns: ComplexArray
-    """What `refocus` multiplies each bin by."""
+    factors: ComplexArray
+    """What `form_image` multiplies each bin by."""
     tile: Tile
     spare: Tile
 
@@ -57,10 +57,10 @@ def phasor(cycles: np.float32) -> np.complex64:
 
 
 @inner_no_alloc
-def set_turns(phase: FloatArray, turns: ComplexArray) -> None:
+def set_factors(phase: FloatArray, factors: ComplexArray) -> None:
     """Write the factors that take `phase` out of a spectrum."""
     for index in range(len(phase)):
-        turns[index] = phasor(phase[index] * np.float32(-0.5 / np.pi))
+        factors[index] = phasor(phase[index] * np.float32(-0.5 / np.pi))
 
 
 @inner_no_alloc
@@ -71,15 +71,19 @@ def fill_centred(
     for start in range(0, len(tile), RUN):
         row = min(start, len(tile) - RUN)
         gather(image, lines, left + row, tile, row)
-    for row in range(len(tile)):
-        write(tile, row, read(tile, row) * phasors[left + row])
+    multiply_rows(tile, phasors[left:], tile)
 
 
 @inner_no_alloc
-def refocus(spectrum: Tile, plan: Plan) -> None:
-    """Leave in `plan.tile` the image of `spectrum`, with each bin turned by `plan.turns`."""
-    for row in range(len(spectrum)):
-        write(plan.tile, row, read(spectrum, row) * plan.turns[row])
+def multiply_rows(source: Tile, factors: ComplexArray, target: Tile) -> None:
+    for row in range(len(source)):
+        write(target, row, read(source, row) * factors[row])
+
+
+@inner_no_alloc
+def form_image(spectrum: Tile, plan: Plan) -> None:
+    """Leave in `plan.tile` the inverse transform of `spectrum` times `plan.factors`."""
+    multiply_rows(spectrum, plan.factors, plan.tile)
     transform(plan.tile, plan.spare, plan.inverse)
 
 

@@ -6,7 +6,7 @@ times as fast with explicit vectors. LLVM lowers these to whatever the processor
 
 import operator
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
@@ -14,6 +14,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numba.np.arrayobj import populate_array
 
+from echosight_runtime.acceleration.compiled import inner_no_alloc
+
+Vector: TypeAlias = Any
 LANES = 16
 FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
@@ -34,10 +37,18 @@ class _Model(models.PrimitiveModel):
         super().__init__(manager, kind, FLOATS)
 
 
+def check_run(context: Any, builder: Any, start: Any, count: int, size: Any) -> None:
+    """Under NUMBA_BOUNDSCHECK=1, raise unless `count` items from `start` lie within `size`."""
+    if context.enable_boundscheck:
+        for index in (start, builder.add(start, start.type(count - 1))):
+            cgutils.do_boundscheck(context, builder, index, size)
+
+
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
     offset = context.cast(builder, arguments[1], signature.args[1], types.intp)
-    return builder.bitcast(builder.gep(data, [offset]), FLOATS.as_pointer())
+    check_run(context, builder, offset, LANES, array.nitems)
+    return builder.bitcast(builder.gep(array.data, [offset]), FLOATS.as_pointer())
 
 
 def as_vector(context: Any, builder: Any, value: Any, kind: Any) -> Any:
@@ -87,7 +98,7 @@ def zeros(typing: Any, shape: Any, dtype: Any) -> Any:
 
 @intrinsic
 def load(typing: Any, array: Any, offset: Any) -> Any:
-    """The sixteen values from a flat offset in a contiguous float32 array. Bounds are unchecked."""
+    """The sixteen values from a flat offset in a contiguous float32 array."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments), align=4)
@@ -112,6 +123,14 @@ def spread(typing: Any, scalar: Any) -> Any:
 
 
 @intrinsic
+def lane_of(typing: Any, vector: Any, lane: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.extract_element(*arguments)
+
+    return types.float32(vector, types.intp), generate
+
+
+@intrinsic
 def total(typing: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         value, width = arguments[0], LANES
@@ -123,7 +142,7 @@ def total(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def split(typing: Any, vector: Any) -> Any:
+def _split(typing: Any, vector: Any) -> Any:
     """The mantissas, in [1, 2), and binary exponents of positive values."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -134,6 +153,15 @@ def split(typing: Any, vector: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, parts)
 
     return types.UniTuple(VECTOR, 2)(vector), generate
+
+
+@inner_no_alloc
+def logarithm(values: Vector) -> Vector:
+    """The natural logarithm of positive values, to within 0.00003."""
+    mantissa, exponent = _split(values)
+    ratio = (mantissa - 1.0) / (mantissa + 1.0)
+    square = ratio * ratio
+    return exponent * 0.69314718 + ratio * (2.0 + square * (0.6656 + square * 0.4435))
 
 
 @intrinsic

@@ -1,1 +1,4 @@
-"""Autofocus: estimators propose phase corrections, and the judge chooses among them."""
+"""Autofocus. `refocus.py` gives the method in outline, and each of its steps has a module:
+
+carrier, aperture, estimators, shortlist, evidence, judge, gate and correction.
+"""

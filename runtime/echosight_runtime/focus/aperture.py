@@ -9,7 +9,13 @@ import numpy as np
 
 from echosight_runtime.acceleration.compiled import inner_no_alloc, kernel, stage
 from echosight_runtime.acceleration.tile import Tile, power, read, write
-from echosight_runtime.acceleration.tile_fft import fill_centred, new_plan, transform
+from echosight_runtime.acceleration.tile_fft import (
+    fill_centred,
+    multiply_rows,
+    new_plan,
+    set_factors,
+    transform,
+)
 from echosight_runtime.acceleration.vector import (
     LANES,
     spread,
@@ -42,10 +48,13 @@ class Aperture(NamedTuple):
         return len(self.weight)
 
     def corrected(self, phase: FloatArray) -> "Aperture":
-        cos, sin = np.cos(phase)[:, None], np.sin(phase)[:, None]
-        re, im = self.spectra[:, :, 0], self.spectra[:, :, 1]
-        spectra = np.stack([re * cos + im * sin, im * cos - re * sin], axis=2, dtype=np.float32)
-        return self._replace(spectra=spectra)
+        """The same tiles with `phase` taken out."""
+        return self._replace(spectra=_without_phase(self.spectra, np.asarray(phase, np.float32)))
+
+    def lines(self) -> ComplexArray:
+        """(lines, bins): the spectra as a plain array, for estimators that are written in numpy."""
+        spectra = self.spectra[:, :, 0] + 1j * self.spectra[:, :, 1]
+        return spectra.transpose(0, 2, 1).reshape(-1, self.bins)
 
     def rms(self, phase: FloatArray) -> float:
         return float(np.sqrt(self.weight @ phase**2))
@@ -74,6 +83,15 @@ def measure_aperture(image: ComplexArray, phasors: ComplexArray, tiling: Tiling)
     for row in range(length):
         weight[row] = weight[row] / energy + 1e-7
     return Aperture(spectra, weight, _basis(weight), 1 / (dot(weight, weight) * length), brightness)
+
+
+@kernel
+def _without_phase(spectra: FloatArray, phase: FloatArray) -> FloatArray:
+    factors, corrected = zeros(len(phase), np.complex64), zeros(spectra.shape, np.float32)
+    set_factors(phase, factors)
+    for index in range(len(spectra)):
+        multiply_rows(spectra[index], factors, corrected[index])
+    return corrected
 
 
 @inner_no_alloc

@@ -25,21 +25,28 @@ class Carrier(NamedTuple):
     """Multiplying by these along azimuth centres the spectrum."""
 
 
+class PhaseSteps(NamedTuple):
+    """Sums over range of the phasor from each column to the next: real parts, then imaginary."""
+
+    of_clutter: FloatArray
+    by_energy: FloatArray
+
+
 @stage
 def measure_carrier(image: ComplexArray) -> Carrier:
     """Measure the carrier of a contiguous (range, azimuth) image from its phase steps."""
     height, width = image.shape
     count = width - 1
-    steps = zeros((4, count), np.float32)
+    steps = PhaseSteps(zeros((2, count), np.float32), zeros((2, count), np.float32))
     trust = _add_phase_steps(image, steps)
-    drift, strength = _strongest_tone(steps[0], steps[1])
+    drift, strength = _strongest_tone(steps.of_clutter[0], steps.of_clutter[1])
     chance = 3.5 / np.sqrt(count * min(height, MAX_LINES))
     if abs(drift) * count < MIN_DRIFT or strength < trust * max(MIN_COHERENCE, chance):
         drift = 0.0
     steady = np.complex128(0)
     for column in range(count):
-        turn = phasor(np.float32(drift * ((count - 1) / 2 - column)))
-        steady += complex(steps[2, column], steps[3, column]) * turn
+        undrift = phasor(np.float32(drift * ((count - 1) / 2 - column)))
+        steady += complex(steps.by_energy[0, column], steps.by_energy[1, column]) * undrift
     centre = math.atan2(steady.imag, steady.real) / (2 * np.pi)
     phasors = zeros(width, np.complex64)
     for column in range(width):
@@ -58,11 +65,11 @@ def _mean_power(line: ComplexArray) -> float:
 
 
 @inner_no_alloc
-def _add_phase_steps(image: ComplexArray, steps: FloatArray) -> float:
+def _add_phase_steps(image: ComplexArray, steps: PhaseSteps) -> float:
     """Sum the step from each column to the next over the clutter, and then by energy.
 
     A blurred bright point is a chirp itself, so only the clutter can be trusted to show drift.
-    `steps` gets the real and imaginary parts of both. Returns the weight of all the clutter.
+    Refactors the weight of all the clutter.
     """
     skip = -(-len(image) // MAX_LINES)
     inverse_sum = filled = weights = 1e-30
@@ -75,7 +82,7 @@ def _add_phase_steps(image: ComplexArray, steps: FloatArray) -> float:
     for row in range(0, len(image), skip):
         line, line_weight = image[row], np.float32(0)
         line_trust = np.float32(min(1.0, quiet / (_mean_power(line) + 1e-30)))
-        for column in range(steps.shape[1]):
+        for column in range(len(line) - 1):
             step = line[column + 1] * line[column].conjugate()
             size = np.sqrt(step.real * step.real + step.imag * step.imag) + np.float32(1e-18)
             weight = (
@@ -83,10 +90,10 @@ def _add_phase_steps(image: ComplexArray, steps: FloatArray) -> float:
                 * line_trust
                 / (np.float32(1) + (size * per_excess) * (size * per_excess))
             )
-            steps[0, column] += step.real * (weight / size)
-            steps[1, column] += step.imag * (weight / size)
-            steps[2, column] += step.real
-            steps[3, column] += step.imag
+            steps.of_clutter[0, column] += step.real * (weight / size)
+            steps.of_clutter[1, column] += step.imag * (weight / size)
+            steps.by_energy[0, column] += step.real
+            steps.by_energy[1, column] += step.imag
             line_weight += weight
         weights += float(line_weight)
     return weights
@@ -98,12 +105,12 @@ def _strongest_tone(real: FloatArray, imag: FloatArray) -> tuple[float, float]:
     length = fast_length(len(real))
     plan, heights = new_plan(length), zeros(length * LANES, np.float32)
     for lane in range(LANES):
-        turn = phasor(np.float32(-lane / len(heights)))
-        plan.spare[0, 0, lane], plan.spare[0, 1, lane] = turn.real, turn.imag
-    turns = offsets = read(plan.spare, 0)
+        offset = phasor(np.float32(-lane / len(heights)))
+        plan.spare[0, 0, lane], plan.spare[0, 1, lane] = offset.real, offset.imag
+    factors = offsets = read(plan.spare, 0)
     for row in range(len(real)):
-        write(plan.tile, row, turns * complex(real[row], imag[row]))
-        turns = turns * offsets
+        write(plan.tile, row, factors * complex(real[row], imag[row]))
+        factors = factors * offsets
     transform(plan.tile, plan.spare, plan.forward)
     for row in range(length):
         store(heights, row * LANES, square_root(power(read(plan.tile, row))))

@@ -10,18 +10,17 @@ from echosight_runtime.data.chip import Chip
 from echosight_runtime.data.geometry import Direction
 from echosight_runtime.data.pixels import Pixels, as_given, clean_pixels, data_bounds, scaled
 from echosight_runtime.data.results import Focused
-from echosight_runtime.errors import InputError
-from echosight_runtime.focus.aperture import measure_aperture
-from echosight_runtime.focus.carrier import measure_carrier
-from echosight_runtime.focus.evidence import Versions, given_versions
+from echosight_runtime.focus.comparison import pair_versions, trust_in
+from echosight_runtime.focus.correction import Refocused
 from echosight_runtime.focus.judge import Judge
 from echosight_runtime.focus.loop import Loop
-from echosight_runtime.focus.refocus import leans_left, refocus_image
-from echosight_runtime.focus.tiling import SMALLEST_SIDE, best_tiles, range_oversampling
+from echosight_runtime.focus.mirroring import leans_left, mirror, mirrored_phase
+from echosight_runtime.focus.refocus import refocus_chip
+from echosight_runtime.focus.stripmap import is_scene, refocus_scene
+from echosight_runtime.focus.tiling import SMALLEST_SIDE
 
 BOTH_AXES: tuple[Direction, ...] = ("up", "right")
 MIN_LINES = 8
-UNRELATED = 0.4  # below this coherence, such as between two passes, only magnitudes compare
 
 
 def focus_chip(chip: Chip, loop: Loop) -> tuple[Focused, Pixels]:
@@ -34,6 +33,20 @@ def focus_chip(chip: Chip, loop: Loop) -> tuple[Focused, Pixels]:
     attempts = [_focus_along(chip, direction, loop) for direction in BOTH_AXES]
     _, focused, pixels = max(attempts, key=lambda attempt: attempt[0])
     return focused if focused.rounds else replace(focused, azimuth_axis=None), pixels
+
+
+def refocus_image(image: ComplexArray, loop: Loop) -> Refocused | None:
+    """Refocus an upright complex64 image. Returns None if no correction is accepted."""
+    refocus = refocus_scene if is_scene(image.shape) else refocus_chip
+    image = np.ascontiguousarray(image)
+    if not leans_left(image):
+        return refocus(image, loop)
+    mirrored = np.empty_like(image)
+    mirror(image, mirrored)
+    if (better := refocus(mirrored, loop)) is None:
+        return None
+    mirror(better.image, better.image)
+    return better._replace(phase=mirrored_phase(better.phase))
 
 
 def unchanged(chip: Chip, **facts: Any) -> Focused:
@@ -82,44 +95,8 @@ def _obstacle(chip: Chip, inside: Array) -> str | None:
 def compare_chips(first: Chip, second: Chip, judge: Judge) -> float:
     """The probability that the second is better focused than the first."""
     direction = first.range_direction or second.range_direction
-    opinions = []
+    opinions = [0.5]
     for each in (direction,) if direction else BOTH_AXES:
-        versions = pair_versions(first, second, each, judge.window_px)
-        opinions.append(0.5 if versions is None else float(judge(versions).probability[0, 1]))
+        if versions := pair_versions(first, second, each, judge.window_px):
+            opinions.append(judge(versions, trust_in(versions)).on(0, 1).probability)
     return max(opinions, key=lambda probability: abs(probability - 0.5))
-
-
-def pair_versions(
-    first: Chip, second: Chip, direction: Direction, window_px: tuple[int, int]
-) -> Versions | None:
-    """What the judge sees of two images of one scene. None if either is empty."""
-    pixels = [clean_pixels(chip, chip.range_direction or direction) for chip in (first, second)]
-    if pixels[0].values.shape != pixels[1].values.shape:
-        raise InputError(
-            f"shapes {first.image.shape} and {second.image.shape} differ; "
-            "both must be images of one scene"
-        )
-    if not all(each.gain for each in pixels):
-        return None
-    coherent = first.is_complex and second.is_complex
-    images = [_unit_power(each.values if coherent else each.amplitude) for each in pixels]
-    # Everything that is shared is measured on both alike, so their order cannot matter.
-    both = (np.abs(images[0]) + np.abs(images[1])).astype(np.complex64)
-    rows, columns = data_bounds(both)
-    if both[rows, columns].shape[1] < SMALLEST_SIDE:
-        raise InputError(f"comparing needs at least {SMALLEST_SIDE} pixels in azimuth")
-    step = -1 if leans_left(both) else 1
-    both, *images = (each[rows, columns][:, ::step].copy() for each in (both, *images))
-    phasors, row_step = np.ones(both.shape[1], np.complex64), 1
-    if coherent:
-        blurrier = min(images, key=lambda image: float(np.abs(image).max()))
-        phasors = measure_carrier(blurrier).phasors
-        row_step = range_oversampling(blurrier)
-    tiling = best_tiles(both, row_step)
-    one, other = (measure_aperture(image, phasors, tiling) for image in images)
-    versions = given_versions(one, other, window_px)
-    return versions if coherent and versions.explained > UNRELATED else versions.without_phase()
-
-
-def _unit_power(values: Array) -> ComplexArray:
-    return (values / np.sqrt(np.mean(np.abs(values) ** 2))).astype(np.complex64)

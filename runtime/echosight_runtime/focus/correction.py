@@ -1,23 +1,44 @@
-"""Taking one phase out of every line of an image."""
+"""An accepted phase, and taking it out of every line of an image."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from echosight_runtime.acceleration.compiled import inner_no_alloc, integer, stage
+from echosight_runtime.acceleration.compiled import gil_kernel, inner_no_alloc, integer, kernel
 from echosight_runtime.acceleration.tile import RUN, power, read, scatter, write
 from echosight_runtime.acceleration.tile_fft import (
     fast_length,
     fill_centred,
+    form_image,
     new_plan,
-    refocus,
-    set_turns,
+    set_factors,
     transform,
 )
 from echosight_runtime.acceleration.vector import LANES, load, spread, total, zeros
 from echosight_runtime.arrays import ComplexArray, FloatArray
-from echosight_runtime.focus.phase import spread_phase
+from echosight_runtime.focus.phase import phase_at, spread_phase, weighted_square
 
 
-@stage
+class Correction(NamedTuple):
+    phase: FloatArray
+    """On the aperture's bins."""
+    method: str
+    confidence: float
+    gain: float
+    """With `confidence`, the judge's verdict on the corrected image against the input."""
+    rounds: int
+
+
+class Refocused(NamedTuple):
+    image: ComplexArray
+    """Contiguous, and never the input's own memory."""
+    phase: FloatArray
+    """(azimuth blocks, range blocks, bins in rising frequency)."""
+    rms_rad: float
+    correction: Correction
+
+
+@kernel
 def remove_phase(
     image: ComplexArray,
     phasors: ComplexArray,
@@ -25,12 +46,15 @@ def remove_phase(
     weight: FloatArray,
     corrected: ComplexArray,
 ) -> float:
-    """Fill `corrected` and return its energy. Lines are padded, so that nothing wraps round."""
+    """Fill `corrected`, and return the share of the energy that stayed within it.
+
+    Lines are padded, so that nothing wraps round.
+    """
     height, width = image.shape
     bins = fast_length(width + _reach_px(phase, weight))
     plan, lines, fresh = new_plan(bins), zeros(LANES, np.intp), zeros(LANES, np.float32)
-    set_turns(spread_phase(phase, bins), plan.turns)
-    tile, energy = plan.tile, 0.0
+    set_factors(spread_phase(phase, bins), plan.factors)
+    tile, kept, lost = plan.tile, 1e-30, 0.0
     for top in range(0, height, LANES):
         for lane in range(LANES):  # spare lanes repeat the last line
             lines[lane], fresh[lane] = min(top + lane, height - 1), top + lane < height
@@ -38,17 +62,19 @@ def remove_phase(
         for row in range(width, bins):
             write(tile, row, read(tile, 0) * 0)
         transform(tile, plan.spare, plan.forward)
-        refocus(tile, plan)
-        energies = spread(0)
+        form_image(tile, plan)
+        inside = outside = spread(0)
         for row in range(width):
             value = read(tile, row) * phasors[row].conjugate() * (1 / bins)
             write(tile, row, value)
-            energies = energies + power(value)
-        energy += total(energies * load(fresh, 0))
+            inside = inside + power(value)
+        for row in range(width, bins):
+            outside = outside + power(read(tile, row) * (1 / bins))
+        kept, lost = kept + total(inside * load(fresh, 0)), lost + total(outside * load(fresh, 0))
         for start in range(0, width, RUN):
             column = min(start, width - RUN)
             scatter(corrected, lines, column, tile, column)
-    return energy
+    return kept / (kept + lost)
 
 
 @inner_no_alloc
@@ -59,3 +85,22 @@ def _reach_px(phase: FloatArray, weight: FloatArray) -> int:
         slope = phase[index] - phase[index - 1]
         square += weight[index] * slope * slope
     return integer(4 + 3 * np.sqrt(square) * bins / (2 * np.pi))
+
+
+@gil_kernel
+def as_reported(
+    phases: FloatArray, weight: FloatArray, centre: float, bins: int
+) -> tuple[FloatArray, float]:
+    """`Refocused.phase` and `.rms_rad`, from (azimuth blocks, range blocks, centred FFT order)."""
+    alongs, downs, _ = phases.shape
+    reported, square = zeros((alongs, downs, bins), np.float32), 0.0
+    for along in range(alongs):
+        for down in range(downs):
+            phase = phases[along, down]
+            for index in range(bins):
+                reported[along, down, index] = phase_at(phase, (index - bins // 2) / bins - centre)
+            square += weighted_square(phase, weight)
+    shares = 0.0
+    for share in weight:
+        shares += share
+    return reported, np.sqrt(square / (alongs * downs * shares))

@@ -20,6 +20,15 @@ def dot(first: FloatArray, second: FloatArray) -> float:
     return float(result)
 
 
+@inner_no_alloc
+def weighted_square(values: FloatArray, weight: FloatArray) -> float:
+    """The sum of weight * values ** 2."""
+    result = np.float32(0)
+    for index in range(len(values)):
+        result += weight[index] * values[index] * values[index]
+    return float(result)
+
+
 @gil_kernel
 def distance(first: FloatArray, second: FloatArray, weight: FloatArray) -> float:
     """The root mean square of the difference."""

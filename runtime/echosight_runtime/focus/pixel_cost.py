@@ -1,17 +1,27 @@
-"""How improbable an image is when its pixels are heavy-tailed, and how a phase changes that."""
+"""How improbable an image is when its pixels are heavy-tailed, and how a phase changes that.
 
-from typing import Any, NamedTuple
+A cost is a negative log likelihood, in nats.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from echosight_runtime.acceleration.compiled import inner, inner_no_alloc
 from echosight_runtime.acceleration.tile import Tile, conjugate, power, read, write
-from echosight_runtime.acceleration.tile_fft import Plan, refocus, set_turns, transform
+from echosight_runtime.acceleration.tile_fft import (
+    Plan,
+    form_image,
+    new_plan,
+    set_factors,
+    transform,
+)
 from echosight_runtime.acceleration.vector import (
     LANES,
+    Vector,
     beside,
     load,
-    split,
+    logarithm,
     spread,
     store,
     total,
@@ -40,60 +50,67 @@ MIXED = PixelModel(1.0, 2.0, 0.45, 0.5, 1)
 SHADOWS = PixelModel(0.0, 1.0, 0.7, 0.05, 3)
 
 
+class Workspace(NamedTuple):
+    """Room for one tile, so that a search allocates nothing."""
+
+    plan: Plan
+    intensity: FloatArray
+    """(azimuth, 16): of the last tile whose cost was taken."""
+    local_mean: FloatArray
+
+
 @inner
-def new_maps(bins: int) -> FloatArray:
-    """Room for the intensity of a tile, and for its local mean."""
-    return zeros((2, bins, LANES), np.float32)
+def new_workspace(bins: int) -> Workspace:
+    maps = zeros((2, bins, LANES), np.float32)
+    return Workspace(new_plan(bins), maps[0], maps[1])
 
 
 @inner_no_alloc
-def logarithm(values: Any) -> Any:
-    mantissa, exponent = split(values)
-    ratio = (mantissa - 1.0) / (mantissa + 1.0)
-    square = ratio * ratio
-    return exponent * 0.69314718 + ratio * (2.0 + square * (0.6656 + square * 0.4435))
+def pixel_cost(spectra: FloatArray, phase: FloatArray, model: PixelModel, work: Workspace) -> float:
+    """The cost of the tiles with `phase` taken out."""
+    return cost_and_derivatives(spectra, phase, model, work, phase[:0], phase[:0])
 
 
 @inner_no_alloc
-def pixel_cost(
+def cost_and_derivatives(
     spectra: FloatArray,
     phase: FloatArray,
     model: PixelModel,
-    plan: Plan,
-    maps: FloatArray,
-    pull: FloatArray,
+    work: Workspace,
+    gradient: FloatArray,
+    curvature: FloatArray,
 ) -> float:
-    """The cost of the tiles with `phase` taken out. maps[0] keeps the last tile's intensity.
+    """As `pixel_cost`, and add its derivatives by the phase of each bin to the last two arrays.
 
-    The cost's slope in each bin is added to any pull[0], and its curvature to any pull[1].
+    An empty array skips that work. The curvature holds each pixel's weight fixed.
     """
-    set_turns(phase, plan.turns)
+    set_factors(phase, work.plan.factors)
     cost = 0.0
     for index in range(len(spectra)):
-        refocus(spectra[index], plan)
-        cost += _image_cost(plan.tile, model, maps)
-        if len(pull):
-            _add_pull(spectra[index], model, plan, maps, pull)
+        form_image(spectra[index], work.plan)
+        cost += _image_cost(model, work)
+        if len(gradient):
+            _add_derivatives(spectra[index], model, work, gradient, curvature)
     return cost
 
 
 @inner_no_alloc
-def _image_cost(image: Tile, model: PixelModel, maps: FloatArray) -> float:
-    """Leaves the intensity in maps[0] and its local mean in maps[1]."""
-    intensity, local, cost = maps[0], maps[1], 0.0
+def _image_cost(model: PixelModel, work: Workspace) -> float:
+    image, intensity, local, cost = work.plan.tile, work.intensity, work.local_mean, 0.0
     for row in range(len(image)):
         store(intensity, row * LANES, power(read(image, row)))
     if model.point_tail > 0:
-        cost += model.point_tail * total(lane_log_sums(intensity, model.point_floor))
+        cost += model.point_tail * total(line_log_sums(intensity, model.point_floor))
     if model.area_tail > 0:
         for done in range(model.area_passes):
             smooth(local if done else intensity, local)
-        cost += model.area_tail * total(lane_log_sums(local, model.area_floor))
+        cost += model.area_tail * total(line_log_sums(local, model.area_floor))
     return cost
 
 
 @inner_no_alloc
-def lane_log_sums(values: FloatArray, floor: float) -> Any:
+def line_log_sums(values: FloatArray, floor: float) -> Vector:
+    """The sum of log(values + floor) along each of a tile's lines."""
     sums = spread(0)
     for at in range(0, values.size, 4 * LANES):  # one logarithm serves a product of four
         first = (load(values, at) + floor) * (load(values, at + LANES) + floor)
@@ -116,10 +133,12 @@ def smooth(values: FloatArray, smoothed: FloatArray) -> None:
 
 
 @inner_no_alloc
-def _add_pull(
-    spectrum: Tile, model: PixelModel, plan: Plan, maps: FloatArray, pull: FloatArray
+def _add_derivatives(
+    spectrum: Tile, model: PixelModel, work: Workspace, gradient: FloatArray, curvature: FloatArray
 ) -> None:
-    intensity, local, tile = maps[0], maps[1], plan.tile
+    """Weight each pixel by the cost's slope in its intensity, and transform that back."""
+    plan, intensity, local = work
+    tile = plan.tile
     if model.area_tail > 0:
         for at in range(0, local.size, LANES):
             store(local, at, model.area_tail / (load(local, at) + model.area_floor))
@@ -134,7 +153,7 @@ def _add_pull(
         weights = weights + weight
     transform(tile, plan.spare, plan.forward)
     for row in range(len(tile)):
-        cross = read(spectrum, row) * plan.turns[row] * conjugate(read(tile, row))
-        pull[0, row] += total(cross.imag * 2)
-        if len(pull) > 1:
-            pull[1, row] += total((power(read(spectrum, row)) * weights - cross.real) * 2)
+        cross = read(spectrum, row) * plan.factors[row] * conjugate(read(tile, row))
+        gradient[row] += total(cross.imag * 2)
+        if len(curvature):
+            curvature[row] += total((power(read(spectrum, row)) * weights - cross.real) * 2)

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import fft
 
-from echosight_runtime.acceleration.compiled import gil_kernel, integer, stage
-from echosight_runtime.acceleration.tile_fft import new_plan
+from echosight_runtime.acceleration.compiled import gil_kernel, integer, kernel, stage
 from echosight_runtime.acceleration.vector import LANES, zeros
 from echosight_runtime.arrays import ComplexArray, FloatArray, IntArray
 from echosight_runtime.focus.aperture import Aperture, measure_aperture
-from echosight_runtime.focus.loop import Correction, Gate, Loop
+from echosight_runtime.focus.correction import Correction, Refocused, as_reported
+from echosight_runtime.focus.loop import Loop
 from echosight_runtime.focus.phase import spread_phase
-from echosight_runtime.focus.pixel_cost import MIXED, new_maps, pixel_cost
+from echosight_runtime.focus.pixel_cost import MIXED, new_workspace, pixel_cost
+from echosight_runtime.focus.refocus import correct_chip, measure_chip
 from echosight_runtime.focus.tiling import Tiling, choose_tiles, starts, tile_contrast
 
 BLOCK_PX = 64
@@ -20,7 +21,6 @@ SMALLEST_SIDE_PX = 112  # anything less has room for only one block
 SUSPICIOUS_NATS = 14.0
 CRUDE_RAD = ((0.0, 0.0), (0.9, 0.0), (-0.9, 0.0), (2.2, 0.0), (-2.2, 0.0), (0.0, 0.8), (0.0, -0.8))
 """The quadratic and cubic terms that a probe tries. The first is no correction."""
-LOCAL_GATE = Gate(probability=0.9, gain=0.08)  # many blocks are many chances to be wrong
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,30 @@ class Blocks:
         return phases
 
 
+def is_scene(shape: tuple[int, ...]) -> bool:
+    return max(shape) >= SMALLEST_SIDE_PX and shape[1] >= BLOCK_PX
+
+
+def refocus_scene(image: ComplexArray, loop: Loop) -> Refocused | None:
+    """One correction for the whole image, and then one for each block that is still blurred."""
+    carrier, aperture = measure_chip(image)
+    overall, phasors = loop(aperture, loop.gate_for(aperture)), carrier.phasors
+    whole = correct_chip(image, carrier, aperture, overall) if overall else None
+    current = whole.image if whole else image
+    suspects = find_suspects(current, phasors)
+    if not len(suspects) or not (blocks := estimate_blocks(current, phasors, suspects, loop)):
+        return whole
+    corrected, phases = correct_blocks(current * phasors, blocks) * phasors.conj(), blocks.phases()
+    if whole:
+        phases += spread_phase(whole.correction.phase, BLOCK_PX)
+    best = whole.correction if whole else max(blocks.corrections.values(), key=lambda c: c.gain)
+    confidence, gain = loop.weigh(image, corrected, phasors)
+    reported = as_reported(
+        phases, spread_phase(aperture.weight, BLOCK_PX), carrier.centre, BLOCK_PX
+    )
+    return Refocused(corrected, *reported, best._replace(confidence=confidence, gain=gain))
+
+
 def estimate_blocks(
     image: ComplexArray, phasors: ComplexArray, suspects: IntArray, loop: Loop
 ) -> Blocks | None:
@@ -50,7 +74,7 @@ def estimate_blocks(
     for down, along in suspects.tolist():
         block = image[rows[down] :, columns[along] :][:BLOCK_PX, :BLOCK_PX].copy()
         aperture = measure_aperture(block, phasors[columns[along] :], choose_tiles(block))
-        if correction := loop(aperture, LOCAL_GATE):
+        if correction := loop(aperture, loop.gates.local):
             corrections[along, down] = correction
     return Blocks(rows, columns, corrections) if corrections else None
 
@@ -61,7 +85,7 @@ def _block_starts(height: int, width: int) -> tuple[IntArray, IntArray]:
     return starts(height, side, side), starts(width, side, side // 2)
 
 
-@stage
+@kernel
 def find_suspects(image: ComplexArray, phasors: ComplexArray) -> IntArray:
     """The (range, azimuth) index of each block that still looks blurred, and of its neighbours.
 
@@ -70,7 +94,7 @@ def find_suspects(image: ComplexArray, phasors: ComplexArray) -> IntArray:
     height, width = image.shape
     rows, columns = _block_starts(height, width)
     suspects, count = zeros((len(rows) * len(columns), 2), np.intp), 0
-    if max(height, width) >= SMALLEST_SIDE_PX and width >= BLOCK_PX:
+    if width >= BLOCK_PX:
         lefts = zeros(len(columns) // 2 + 1, np.intp)
         for across in range(len(lefts)):
             lefts[across] = columns[min(2 * across, len(columns) - 1)]
@@ -109,15 +133,15 @@ def _probes(image: ComplexArray, tops: IntArray, lefts: IntArray) -> Tiling:
 def _looks_blurred(probes: Aperture) -> IntArray:
     """For each tile, how many crude corrections plainly lower its cost."""
     spectra, basis, bins = probes.spectra, probes.basis, len(probes.weight)
-    plan, maps, phase = new_plan(bins), new_maps(bins), zeros(bins, np.float32)
-    no_pull, helpful = zeros((0, bins), np.float32), zeros(len(spectra), np.intp)
+    work, phase = new_workspace(bins), zeros(bins, np.float32)
+    helpful = zeros(len(spectra), np.intp)
     for tile in range(len(spectra)):
         unchanged = 0.0
         for trial in range(len(CRUDE_RAD)):
             quadratic, cubic = CRUDE_RAD[trial]
             for index in range(bins):
                 phase[index] = quadratic * basis[0, index] + cubic * basis[1, index]
-            cost = pixel_cost(spectra[tile : tile + 1], phase, MIXED, plan, maps, no_pull)
+            cost = pixel_cost(spectra[tile : tile + 1], phase, MIXED, work)
             unchanged = cost if trial == 0 else unchanged
             helpful[tile] += cost < unchanged - SUSPICIOUS_NATS
     return helpful

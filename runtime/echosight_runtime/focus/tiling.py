@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from echosight_runtime.acceleration.compiled import inner, inner_no_alloc, integer, kernel
+from echosight_runtime.acceleration.compiled import inner, inner_no_alloc, integer, kernel, stage
 from echosight_runtime.acceleration.vector import LANES, zeros
 from echosight_runtime.arrays import ComplexArray, FloatArray, IntArray
 
@@ -22,6 +22,7 @@ class Tiling(NamedTuple):
     """Only every so many rows count as lines, where range is oversampled."""
 
 
+@stage
 def choose_tiles(image: ComplexArray) -> Tiling:
     return best_tiles(image, range_oversampling(image))
 
@@ -89,18 +90,19 @@ def tile_contrast(
     """How far from plain speckle the tile at each of (rows, columns) is."""
     contrast, taper = zeros((len(rows), len(columns)), np.float32), zeros(length, np.float32)
     sums = zeros((3, image.shape[1]), np.float32)
+    powers, amplitudes, counts = sums[0], sums[1], sums[2]
     for offset in range(length):  # an object cut by the tile's end is worth less
         taper[offset] = min(min(offset + 1, length - offset), length // 4)
     for band in range(len(rows)):
-        _sum_lines(image, rows[band] * row_step, row_step, sums)
+        _sum_lines(image, rows[band] * row_step, row_step, powers, amplitudes, counts)
         for place in range(len(columns)):
             energy = amplitude = filled = central = np.float32(1e-30)
             for offset in range(length):
                 column = np.uintp(columns[place] + offset)  # unsigned, so that it vectorises
-                energy += sums[0, column]
-                amplitude += sums[1, column]
-                filled += sums[2, column]
-                central += sums[0, column] * taper[offset]
+                energy += powers[column]
+                amplitude += amplitudes[column]
+                filled += counts[column]
+                central += powers[column] * taper[offset]
             ratio = np.float64(energy) * filled / (np.float64(amplitude) * amplitude)
             excess = np.log(max(ratio, 1.0)) - 0.2  # speckle alone has a ratio of 4 / pi
             whole = filled / (LANES * length)
@@ -109,14 +111,21 @@ def tile_contrast(
 
 
 @inner_no_alloc
-def _sum_lines(image: ComplexArray, top: int, row_step: int, sums: FloatArray) -> None:
+def _sum_lines(
+    image: ComplexArray,
+    top: int,
+    row_step: int,
+    powers: FloatArray,
+    amplitudes: FloatArray,
+    counts: FloatArray,
+) -> None:
     """The power, the amplitude and the count of pixels with data, in each column of a band."""
     for column in range(image.shape[1]):
-        sums[0, column] = sums[1, column] = sums[2, column] = 0
+        powers[column] = amplitudes[column] = counts[column] = 0
     for row in range(top, min(top + LANES * row_step, len(image)), row_step):
         line = image[row]
         for column in range(len(line)):
             power = line[column].real * line[column].real + line[column].imag * line[column].imag
-            sums[0, column] += power
-            sums[1, column] += np.sqrt(power)
-            sums[2, column] += np.float32(power > 0)
+            powers[column] += power
+            amplitudes[column] += np.sqrt(power)
+            counts[column] += np.float32(power > 0)

@@ -8,7 +8,7 @@ import numpy as np
 from echosight_runtime.arrays import ComplexArray, FloatArray, Rng
 from echosight_runtime.data.chip import Chip
 from echosight_runtime.focus.aperture import measure_aperture
-from echosight_runtime.focus.chips import pair_versions
+from echosight_runtime.focus.comparison import pair_versions
 from echosight_runtime.focus.estimators import ESTIMATORS
 from echosight_runtime.focus.phase import spread_phase
 from echosight_runtime.focus.tiling import choose_tiles

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from echosight_runtime.focus.evidence import EVIDENCE
+from echosight_runtime.focus.measurements import EVIDENCE
 from echosight_train.dafi.recipe import Network
 from echosight_train.resnet import ResNet
 

@@ -6,13 +6,12 @@ import numpy as np
 from scipy import fft
 
 from echosight_runtime.arrays import ComplexArray, FloatArray, Rng
-from echosight_runtime.focus.aperture import Aperture, measure_aperture
-from echosight_runtime.focus.carrier import measure_carrier
+from echosight_runtime.focus.aperture import Aperture
 from echosight_runtime.focus.estimators import ESTIMATORS, named_estimators
+from echosight_runtime.focus.estimators.pga import PhaseGradient
 from echosight_runtime.focus.evidence import Versions, corrected_versions
-from echosight_runtime.focus.pga import PhaseGradient
 from echosight_runtime.focus.phase import spread_phase
-from echosight_runtime.focus.tiling import choose_tiles
+from echosight_runtime.focus.refocus import measure_chip
 from echosight_simulation.motion import blurred, random_phase_error
 from echosight_train.dafi.truths import Truths
 
@@ -37,8 +36,7 @@ class ProposalCases:
     def _case(self, truth: ComplexArray, rng: Rng) -> tuple[Versions, FloatArray]:
         rms_rad = 0.0 if rng.random() < IN_FOCUS_SHARE else np.exp(rng.uniform(-0.9, 1.3))
         truth, image = cropped(truth), cropped(blurred(truth, rms_rad, rng) if rms_rad else truth)
-        phasors = measure_carrier(image).phasors
-        aperture = measure_aperture(image, phasors, choose_tiles(image))
+        (*_, phasors), aperture = measure_chip(image)
         aperture = aperture._replace(spectra=aperture.spectra * float(rng.lognormal(0, 0.04)))
         proposals = named_estimators(None)(aperture)
         strays = [_wild_pga(aperture, rng), _stray(aperture, proposals, rng)]
@@ -72,7 +70,7 @@ def _wild_pga(aperture: Aperture, rng: Rng) -> FloatArray:
         iterations=int(rng.integers(3, 16)),
         widest=rng.uniform(0.4, 0.98),
         narrowest_px=rng.uniform(4, 14),
-        weighted=rng.random() < 0.1,
+        weighted=bool(rng.random() < 0.1),
         max_tiles=int(rng.integers(2, 7)),
         lines=int(rng.choice([3, 5, 5, 8, 16])),
     )

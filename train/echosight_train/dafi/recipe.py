@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
+from echosight_runtime.focus.gate import Gates
 from echosight_runtime.settings import Settings
 from echosight_train.schedule import Schedule
 
@@ -28,6 +29,8 @@ class DafiRecipe(Settings, frozen=True):
     simulated_share: Annotated[float, Meta(ge=0, le=1)] = 0.5
     validation_share: Annotated[float, Meta(gt=0, lt=1)] = 0.15
     validation_cases: Annotated[int, Meta(ge=2)] = 600
+    gates: Gates = field(default_factory=Gates)
+    """What a correction must promise under this judge. They go into its bundle."""
     seed: int = 0
     start_from: str = ""
     """A checkpoint to fine-tune, or `shipped`."""

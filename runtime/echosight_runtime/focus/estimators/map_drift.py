@@ -19,8 +19,6 @@ class MapDrift:
     iterations: int = 3
 
     def __call__(self, aperture: Aperture) -> FloatArray:
-        spectra = aperture.spectra[:, :, 0] + 1j * aperture.spectra[:, :, 1]
-        spectra = spectra.transpose(0, 2, 1).reshape(-1, aperture.bins)
         frequency = fft.fftfreq(aperture.bins).astype(np.float32)
         spread = max(aperture.rms(frequency), 2 / aperture.bins)
         centres = np.linspace(-1.4, 1.4, self.looks)[:, None] * spread
@@ -34,7 +32,7 @@ class MapDrift:
         first, second = np.triu_indices(self.looks, 1)
         phase = np.zeros(aperture.bins, np.float32)
         for _ in range(self.iterations):
-            looks = np.abs(fft.ifft(spectra * (masks * np.exp(-1j * phase))[:, None]))
+            looks = np.abs(fft.ifft(aperture.corrected(phase).lines() * masks[:, None]))
             shifts = _shifts(fft.rfft(looks), first, second, aperture.bins)
             phase += np.linalg.lstsq(moves[second] - moves[first], shifts, rcond=None)[0] @ basis
         return phase

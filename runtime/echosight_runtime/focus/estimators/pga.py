@@ -1,21 +1,20 @@
 """Phase gradient autofocus (Wahl, Eichel, Ghiglia and Jakowatz, 1994)."""
 
 import math
-from dataclasses import astuple, dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from echosight_runtime.acceleration.compiled import inner_no_alloc, integer, stage
+from echosight_runtime.acceleration.compiled import inner_no_alloc, integer, kernel
 from echosight_runtime.acceleration.tile import Tile, conjugate, power, read, write
-from echosight_runtime.acceleration.tile_fft import new_plan, refocus, set_turns, transform
-from echosight_runtime.acceleration.vector import LANES, spread, store, total, where_above, zeros
+from echosight_runtime.acceleration.tile_fft import form_image, new_plan, set_factors, transform
+from echosight_runtime.acceleration.vector import LANES, lane_of, spread, total, where_above, zeros
 from echosight_runtime.arrays import FloatArray
 from echosight_runtime.focus.aperture import Aperture
 from echosight_runtime.focus.phase import without_shift
 
 
-@dataclass(frozen=True)
-class PhaseGradient:
+class PhaseGradient(NamedTuple):
     """Centres each line on its brightest point, and integrates their common phase gradient.
 
     It assumes no shape for the error, so it alone follows fast vibration.
@@ -31,30 +30,24 @@ class PhaseGradient:
     lines: int = LANES
     """How many lines of each tile count: those whose peaks stand out most."""
 
-    @property
-    def settings(self) -> tuple[float, ...]:
-        return astuple(self)
-
     def __call__(self, aperture: Aperture) -> FloatArray:
-        return phase_gradient(aperture, np.array(self.settings, float))
+        return _phase_gradient(aperture.spectra, aperture.weight, self)
 
 
-@stage
-def phase_gradient(aperture: Aperture, settings: FloatArray) -> FloatArray:
-    """`settings` are the fields of a PhaseGradient."""
+@kernel
+def _phase_gradient(spectra: FloatArray, weight: FloatArray, settings: PhaseGradient) -> FloatArray:
     iterations, widest, narrowest_px, weighted, max_tiles, lines = settings
-    spectra, weight = aperture.spectra[: integer(max_tiles)], aperture.weight
     bins = len(weight)
     plan, centred = new_plan(bins), zeros((bins, 2, LANES), np.float32)
-    phase, lanes = zeros(bins, np.float32), zeros((3, LANES), np.float32)
+    phase = zeros(bins, np.float32)
     narrowing = min(1.0, narrowest_px / (widest * bins))
-    for iteration in range(integer(iterations)):
+    for iteration in range(iterations):
         reach = integer(widest * bins * narrowing ** (iteration / (iterations - 1)) / 2 + 1e-9)
-        set_turns(phase, plan.turns)
+        set_factors(phase, plan.factors)
         steps = zeros((bins, 2, LANES), np.float32)
-        for index in range(len(spectra)):
-            refocus(spectra[index], plan)
-            _centre_peaks(plan.tile, centred, reach, weighted > 0, integer(lines), lanes)
+        for index in range(min(len(spectra), max_tiles)):
+            form_image(spectra[index], plan)
+            _centre_peaks(plan.tile, centred, reach, weighted, lines)
             transform(centred, plan.spare, plan.forward)
             last = read(centred, bins - 1)
             for row in range(bins):
@@ -70,10 +63,8 @@ def phase_gradient(aperture: Aperture, settings: FloatArray) -> FloatArray:
 
 
 @inner_no_alloc
-def _centre_peaks(
-    image: Tile, centred: Tile, reach: int, weighted: bool, lines: int, lanes: FloatArray
-) -> None:
-    """`lanes` is scratch space. A line whose peak is not among the `lines` best is left zero."""
+def _centre_peaks(image: Tile, centred: Tile, reach: int, weighted: bool, lines: int) -> None:
+    """A line whose peak is not among the `lines` best is left zero."""
     bins = len(image)
     peaks = places = energies = spread(0)
     for row in range(bins):
@@ -81,11 +72,9 @@ def _centre_peaks(
         places, peaks = where_above(here, peaks, row, places), where_above(here, peaks, here, peaks)
         energies = energies + here
         write(centred, row, read(image, row) * 0)
-    store(lanes, 0, peaks)
-    store(lanes, LANES, places)
-    store(lanes, 2 * LANES, energies)
     for lane in range(LANES):
-        peak, place, energy = lanes[0, lane], integer(lanes[1, lane]), lanes[2, lane]
+        peak, energy = lane_of(peaks, lane), lane_of(energies, lane)
+        place = integer(lane_of(places, lane))
         if total(where_above(peaks * energy, energies * peak, 1, 0)) >= lines:
             continue
         trust = np.sqrt(peak / (energy + 1e-9) / (energy - peak + bins))

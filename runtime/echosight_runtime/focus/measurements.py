@@ -1,0 +1,170 @@
+"""The measurements by which the judge compares two versions of an image.
+
+A small network could not make them for itself: they cover every tile, and the complex data where
+there are any. Trained judges depend on their order and scale, so add new ones only at the end.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from echosight_runtime.acceleration.compiled import inner_no_alloc, integer, stage
+from echosight_runtime.acceleration.tile import Tile
+from echosight_runtime.acceleration.vector import LANES, load, logarithm, spread, store, zeros
+from echosight_runtime.arrays import FloatArray
+from echosight_runtime.focus.phase import dot, weighted_square
+from echosight_runtime.focus.pixel_cost import line_log_sums, smooth
+
+FLOORS = (0.05, 1.0, 20.0)
+SMOOTHINGS = 3  # after 0, 1 and 3 local means
+COSTS = SMOOTHINGS * len(FLOORS) + 1  # the last is of each line's peak
+ORDER_BANDS = 4  # the quadratic term, the next two, the two after those, and the rest
+MISFITS = ORDER_BANDS + 1  # the last is the mean curvature
+ROUGHNESSES = 5
+
+PAIR = np.dtype(
+    [
+        ("cost_fall", "f4", COSTS),  # how far each cost falls from the first version to the second
+        ("significance", "f4", COSTS),  # that fall, against its scatter among the lines
+        ("votes", "f4", COSTS),  # how many lines agree on it
+        ("cost_level", "f4", COSTS),
+        ("lines", "f4"),
+        ("bins", "f4"),
+        ("misfit", "f4", (MISFITS, 2)),  # the mean over both versions, and the change
+        ("roughness", "f4", ROUGHNESSES),
+        ("narrowness", "f4"),  # of the spectrum
+        ("line_likeness", "f4"),
+    ]
+)
+"""The measurements of one ordered pair, each scaled to a size of about one."""
+COMPLEX_ONLY = ["misfit", "roughness", "narrowness", "line_likeness"]
+EVIDENCE = PAIR.itemsize // 4
+"""How many numbers that makes."""
+
+
+class Measured(NamedTuple):
+    """What is measured on each version by itself."""
+
+    line_costs: FloatArray
+    """(versions, COSTS, lines)."""
+    misfits: FloatArray
+    """(versions, MISFITS)."""
+
+
+@inner_no_alloc
+def measure_lines(intensity: FloatArray, costs: FloatArray, tile: int) -> None:
+    """Write the (COSTS, lines) costs of one tile's lines. This smooths `intensity` in place."""
+    peaks = spread(0)
+    for at in range(0, intensity.size, LANES):
+        power = (load(intensity, at) + 1.0) * 0.1
+        peaks = peaks + (power * power) * (power * power)
+    store(costs[COSTS - 1], tile * LANES, logarithm(peaks) * -1.0)
+    for passes in range(SMOOTHINGS):
+        for _ in range(passes):
+            smooth(intensity, intensity)
+        for index in range(len(FLOORS)):
+            sums = line_log_sums(intensity, FLOORS[index])
+            store(costs[passes * len(FLOORS) + index], tile * LANES, sums)
+
+
+@inner_no_alloc
+def measure_misfits(
+    gradient: FloatArray, curvature: FloatArray, basis: FloatArray, misfits: FloatArray
+) -> None:
+    """How far, in each band of polynomial orders, a version still is from its likelihood's peak."""
+    for term in range(len(basis)):
+        slope, bend = dot(gradient, basis[term]), abs(weighted_square(basis[term], curvature))
+        misfits[min((term + 1) // 2, ORDER_BANDS - 1)] += slope * slope / (bend + 10)
+        misfits[ORDER_BANDS] += bend / len(basis)
+    for index in range(MISFITS):
+        misfits[index] = 0.5 * _compress(np.float64(misfits[index]))
+
+
+@inner_no_alloc
+def line_likeness(first: Tile, last: Tile) -> float:
+    """Of neighbouring lines in two versions of a tile. Oversampled lines count for less."""
+    alike = energy = 1e-30
+    for row in range(len(first)):
+        before = np.float32(0)
+        for lane in range(LANES):
+            power = np.float32(0)
+            for plane in range(2):
+                one, other = first[row, plane, lane], last[row, plane, lane]
+                power += one * one + other * other
+            if lane:
+                alike, energy = alike + np.sqrt(power * before), energy + float(power)
+            before = power
+    return alike / energy
+
+
+@stage
+def compare_pairs(
+    measured: Measured, phases: FloatArray, weight: FloatArray, likeness: float
+) -> FloatArray:
+    """(versions, versions, EVIDENCE). `phases` are what sets the versions apart."""
+    costs, misfits = measured
+    count, lines, bins = len(phases), costs.shape[2], len(weight)
+    evidence, scratch = zeros((count, count, EVIDENCE), np.float32), zeros((2, bins), np.float32)
+    pairs, filled_bins = evidence.view(PAIR), 1 / dot(weight, weight)
+    for first in range(count):
+        for second in range(count):
+            if first == second:
+                continue
+            pair = pairs[first, second, 0]
+            _compare_costs(costs[first], costs[second], bins, pair)
+            pair.lines, pair.bins = np.log(lines / 64), np.log(bins / 64)
+            for index in range(MISFITS):
+                one, other = misfits[first, index], misfits[second, index]
+                pair.misfit[index, 0] = (one + other) / 2 - (1 if index < ORDER_BANDS else 3)
+                pair.misfit[index, 1] = other - one
+            _measure_roughness(phases[first], phases[second], weight, filled_bins, scratch, pair)
+            pair.narrowness = 1 + np.log(bins / filled_bins)
+            pair.line_likeness = 5 * (likeness - 0.8)
+    return evidence
+
+
+@inner_no_alloc
+def _compare_costs(first: FloatArray, second: FloatArray, bins: int, pair: Any) -> None:
+    lines = first.shape[1]
+    for kind in range(COSTS):
+        fall = square = votes = level = np.float32(0)
+        for line in range(lines):
+            one, other = first[kind, line], second[kind, line]
+            fall += one - other
+            square += (one - other) * (one - other)
+            votes += (one - other) / (abs(one - other) + np.float32(0.2))
+            level += one + other
+        pair.cost_fall[kind] = 0.5 * _compress(np.float64(fall) / 4)
+        pair.significance[kind] = 0.4 * fall / np.sqrt(square + 1e-3)
+        pair.votes[kind] = 3 * votes / lines
+        mean = level / (2 * lines * bins) - np.log(1 + FLOORS[kind % len(FLOORS)])
+        pair.cost_level[kind] = 0.7 * _compress(10 * mean)
+
+
+@inner_no_alloc
+def _measure_roughness(
+    first: FloatArray,
+    second: FloatArray,
+    weight: FloatArray,
+    filled_bins: float,
+    scratch: FloatArray,
+    pair: Any,
+) -> None:
+    """The size of the phase between two versions, and of its differences of rising order."""
+    bins, lag = len(weight), max(integer(filled_bins / 10 + 0.5), 1)
+    phase, shares = scratch[0], scratch[1]
+    for index in range(bins):
+        source = index + bins // 2 - bins * (index >= bins // 2)
+        phase[index], shares[index] = second[source] - first[source], weight[source]
+    for order in range(ROUGHNESSES):
+        pair.roughness[order] = 0.3 * np.log(weighted_square(phase[:bins], shares) + 1e-3) + 0.7
+        bins = max(bins - lag, 0)
+        for index in range(bins):
+            phase[index] = phase[index + lag] - phase[index]
+            shares[index] = min(shares[index], shares[index + lag])
+
+
+@inner_no_alloc
+def _compress(value: float) -> float:
+    """Linear near zero and logarithmic beyond, keeping the sign."""
+    return np.copysign(np.log(1 + abs(value)), value)

@@ -1,0 +1,45 @@
+"""An image and its mirror are worked on the same way round, so that they get the same answer."""
+
+import numpy as np
+
+from echosight_runtime.acceleration.compiled import gil_kernel, kernel
+from echosight_runtime.acceleration.vector import zeros
+from echosight_runtime.arrays import ComplexArray, FloatArray
+
+
+@kernel
+def leans_left(image: ComplexArray) -> bool:
+    """Whether the centre of the energy lies before the middle of azimuth."""
+    columns = zeros(image.shape[1], np.float32)
+    for row in range(len(image)):
+        for column in range(len(columns)):
+            pixel = image[row, column]
+            columns[column] += pixel.real * pixel.real + pixel.imag * pixel.imag
+    moment = 0.0
+    for column in range(len(columns)):
+        moment += columns[column] * (column - (len(columns) - 1) / 2)
+    return moment < 0
+
+
+@kernel
+def mirror(source: ComplexArray, target: ComplexArray) -> None:
+    """Reverse azimuth, which may be in place."""
+    width = source.shape[1]
+    for row in range(len(source)):
+        for left in range((width + 1) // 2):
+            right = np.uintp(width - 1 - left)
+            target[row, left], target[row, right] = source[row, right], source[row, left]
+
+
+@gil_kernel
+def mirrored_phase(phase: FloatArray) -> FloatArray:
+    """What a `Refocused.phase` becomes when its image is mirrored: frequencies change sign."""
+    alongs, downs, bins = phase.shape
+    mirrored = zeros(phase.shape, np.float32)
+    for along in range(alongs):
+        for down in range(downs):
+            for index in range(bins):
+                opposite = bins // 2 * 2 - index
+                opposite -= bins * (opposite == bins)
+                mirrored[alongs - 1 - along, down, index] = phase[along, down, opposite]
+    return mirrored
