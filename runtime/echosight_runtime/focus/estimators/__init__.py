@@ -1,7 +1,7 @@
 """The estimators, by name. Each proposes the phase error that blurs an aperture."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TypeAlias
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Protocol
 
 import numpy as np
 
@@ -13,8 +13,11 @@ from echosight_runtime.focus.estimators.map_drift import MapDrift
 from echosight_runtime.focus.estimators.pga import PhaseGradient
 from echosight_runtime.focus.pixel_cost import MIXED, POINTS, SHADOWS
 
-Estimator: TypeAlias = Callable[[Aperture], FloatArray]
-"""Proposes the phase error of an aperture: radians a bin, in FFT order, with no linear part."""
+
+class Estimator(Protocol):
+    def __call__(self, aperture: Aperture, /) -> FloatArray:
+        """The phase error: radians a bin, in FFT order, with no linear part."""
+
 
 ESTIMATORS: dict[str, Estimator] = {
     "likelihood": Likelihood(MIXED, terms=11, decay=1.6),
