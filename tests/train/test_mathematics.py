@@ -117,8 +117,8 @@ def test_frozen_batch_norm_folds_without_changing_the_answer():
 
 @pytest.mark.parametrize("kind", [CompactJudge, PaperJudge])
 def test_the_runtimes_head_is_torchs(kind):
-    from echosight_runtime.focus.measurements import EVIDENCE
     from echosight_runtime.focus.judge import Judge
+    from echosight_runtime.focus.measurements import EVIDENCE
 
     judge, windows, evidence = (
         kind().eval(),
