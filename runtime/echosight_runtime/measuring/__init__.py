@@ -1,0 +1,1 @@
+"""What sizing an object rests on: the lie of the ground, and its shadow."""
