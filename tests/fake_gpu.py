@@ -42,7 +42,31 @@ class FakeGpu:
 
     def view(self, address, shape):
         assert 4 * np.prod(shape) <= self.memory[address].size, "past the end of an allocation"
-        return np.ctypeslib.as_array(ctypes.cast(address, ctypes.POINTER(ctypes.c_float)), shape)
+        return _array_at(address, shape)
+
+    def enqueue(self, stream, work):
+        self.streams[stream].queue.append(work)
+
+
+class OnMockDriver(FakeGpu):
+    """Only TensorRT is a stand-in. The real pycuda runs on board/mock_cuda.c."""
+
+    def __init__(self):
+        super().__init__()
+        self.driver = ctypes.CDLL("libcuda.so.1")
+
+    def need_context(self):
+        assert self.driver.mock_depth(), "TensorRT was called with no context"
+
+    def view(self, address, shape):
+        return _array_at(address, shape)
+
+    def enqueue(self, stream, work):
+        work()
+
+
+def _array_at(address, shape):
+    return np.ctypeslib.as_array(ctypes.cast(address, ctypes.POINTER(ctypes.c_float)), shape)
 
 
 def _recorded(gpu):
@@ -179,7 +203,7 @@ def _tensorrt(gpu):
                     features = features[::-1, ::-1]
                 gpu.view(self.addresses["features"], features.shape)[...] = gpu.poison or features
 
-            gpu.streams[handle].queue.append(execute)
+            gpu.enqueue(handle, execute)
             return True
 
     @recorded
