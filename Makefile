@@ -2,14 +2,15 @@ PYTHON ?= python3
 DATA ?= $(ECHOSIGHT_DATA)
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 INSTALL = -m pip install --quiet --constraint constraints.txt
+PYTEST = ECHOSIGHT_DATA=$(DATA) $(1)/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test lint bench test-oldest system-packages
+.PHONY: demo test lint bench test-oldest test-board test-arm system-packages
 
 demo: .venv/.base
 	.venv/bin/echosight demo
 
 test: lint .venv/.bindings system-packages
-	ECHOSIGHT_DATA=$(DATA) .venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(call PYTEST,.venv)
 
 lint: .venv/.dev
 	.venv/bin/ruff check .
@@ -20,11 +21,16 @@ lint: .venv/.dev
 bench: .venv/.bench
 	.venv/bin/python -m benchmarks $(if $(DATA),--data $(DATA)) $(SECTIONS)
 
-# What JetPack 6.1 has: Python 3.10 and numpy 1.26, with no torch.
-test-oldest:
-	python3.10 -m venv .venv-oldest
-	.venv-oldest/bin/python $(INSTALL) --editable '.[mavlink]' 'numpy==1.26.*' pytest hypothesis
-	ECHOSIGHT_DATA=$(DATA) .venv-oldest/bin/pytest tests/runtime tests/firmware_bridge
+# The oldest that is supported: Python 3.10 and numpy 1.26, with no torch.
+test-oldest: .venv-oldest/.base
+	$(call PYTEST,.venv-oldest) tests/runtime
+
+# The real pycuda on a mock driver, and, for root, the install script in a scratch folder.
+test-board: .venv-oldest/.pycuda
+	$(call PYTEST,.venv-oldest) tests/board
+
+test-arm: .venv-oldest/.base system-packages
+	.ci/arm-selftest .venv-arm
 
 .venv/bin/python:
 	$(PYTHON) -m venv .venv
@@ -45,8 +51,22 @@ ifeq ($(shell uname -sm),Linux x86_64)
 endif
 	touch $@
 
-# A browser for the report, and a compiler and libzmq for the C example.
+.venv-oldest/bin/python:
+	micromamba create --yes --quiet --channel conda-forge --prefix $(CURDIR)/.venv-oldest python=3.10 pip
+
+.venv-oldest/.base: pyproject.toml | .venv-oldest/bin/python
+	.venv-oldest/bin/python $(INSTALL) --editable '.[mavlink]' 'numpy==1.26.*' onnx pytest pytest-xdist hypothesis
+	touch $@
+
+.venv-oldest/.pycuda: .ci/build-pycuda | .venv-oldest/.base
+	.ci/build-pycuda .venv-oldest/bin/python .venv-oldest/wheels
+	.venv-oldest/bin/python $(INSTALL) .venv-oldest/wheels/pycuda-*.whl
+	touch $@
+
+# A browser for the report, compilers and libzmq for the C example and pycuda, and qemu.
 system-packages:
 	@(command -v chromium || command -v google-chrome) >/dev/null \
-		&& echo '#include <zmq.h>' | cc -E - >/dev/null 2>&1 \
-		|| ($(SUDO) apt-get update -qq && $(SUDO) apt-get install -y -qq chromium gcc libzmq3-dev)
+		&& echo '#include <zmq.h>' | c++ -E - >/dev/null 2>&1 \
+		&& command -v qemu-aarch64-static >/dev/null && test -d /usr/aarch64-linux-gnu/lib \
+		|| ($(SUDO) apt-get update -qq && $(SUDO) apt-get install -y -qq \
+			chromium g++ libzmq3-dev qemu-user-static libc6-arm64-cross)
