@@ -42,3 +42,31 @@ def test_a_reusing_run_goes_on_exactly_as_if_it_had_not_been_stopped(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         train(tmp_path / "cut", die_at=25)
     assert train(tmp_path / "cut") == (weight, seen[20:])
+
+
+@pytest.mark.parametrize(("held_out_slope", "kept"), [(1.0, True), (2.0, False)])
+def test_training_that_harms_held_out_data_keeps_the_starting_weights(
+    tmp_path, caplog, held_out_slope, kept
+):
+    def tuned(die_at=None):
+        model, steps = torch.nn.Linear(1, 1, bias=False), iter(range(REUSING.steps))
+        torch.nn.init.ones_(model.weight)
+
+        def loss(model, values):
+            if next(steps) == die_at:
+                raise KeyboardInterrupt
+            return (model(values) - 2 * values).float().square().mean()
+
+        def validate(model):
+            return abs(model.weight.item() - held_out_slope)
+
+        task = Task(model, lambda size, _, rng: [rng.random((size, 1), "f4")], loss, validate)
+        fit(task, REUSING, 0, tmp_path)
+        return model.weight.item()
+
+    caplog.set_level("INFO", "echosight")
+    with pytest.raises(KeyboardInterrupt):
+        tuned(die_at=25)
+    assert tuned() == pytest.approx(held_out_slope, abs=0 if kept else 0.3)
+    assert f"held-out data {held_out_slope - 1:.4f} before" in caplog.text
+    assert ("starting weights are kept" in caplog.text) == kept

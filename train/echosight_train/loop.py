@@ -38,16 +38,19 @@ class Task:
     loss: Callable[..., Tensor]
     """Called with the model, and then each tensor of a batch."""
     validate: Callable[[nn.Module], float] | None = None
-    """A loss on held-out data. If given, the weights that minimise it are kept."""
+    """A loss on held-out data. The weights that minimise it are kept, even the starting ones."""
+    optimiser: type[torch.optim.AdamW] = torch.optim.AdamW
 
 
 def fit(task: Task, schedule: Schedule, seed: int, folder: Path) -> float:
     """Train `task.model` in place, going on from `folder`'s checkpoint. Returns seconds spent."""
     accelerator = start_accelerator()
     model = on_device(task.model, accelerator.device)
-    state = _State(model, _optimiser(model, schedule))
+    state = _State(model, _optimiser(model, schedule, task.optimiser))
     if (folder / STATE_FILE).exists():
         state.load(folder / STATE_FILE)
+    elif task.validate:
+        state.first_loss = state.keep_if_best(task.validate)
     wrapped = accelerator.prepare_model(model)
     batches = _batches(task, schedule, seed, state.step, accelerator)
     chief = accelerator.is_main_process
@@ -78,6 +81,7 @@ def fit(task: Task, schedule: Schedule, seed: int, folder: Path) -> float:
                 _report(board, folder, state.step, schedule.steps, figures)
     if board:
         board.close()
+        _report_outcome(folder, state)
     accelerator.wait_for_everyone()
     if state.best:
         model.load_state_dict(state.best)
@@ -148,6 +152,7 @@ class _State:
     def __init__(self, model: nn.Module, optimiser: torch.optim.Optimizer) -> None:
         self.model, self.optimiser = model, optimiser
         self.step, self.seconds, self.best_loss = 0, 0.0, math.inf
+        self.first_loss = math.nan
         self.best: dict[str, Tensor] = {}
 
     def keep_if_best(self, validate: Callable[[nn.Module], float]) -> float:
@@ -163,6 +168,7 @@ class _State:
         for index, moments in self.optimiser.state_dict()["state"].items():
             tensors |= prefixed(f"optimiser.{index}.", moments)
         facts = {"step": self.step, "seconds": self.seconds, "best_loss": str(self.best_loss)}
+        facts["first_loss"] = str(self.first_loss)
         facts["processes"] = start_accelerator().num_processes
         Checkpoint("state", tensors, facts).save(path)
 
@@ -181,17 +187,20 @@ class _State:
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
         self.step, self.seconds = stored.facts["step"], stored.facts["seconds"]
         self.best, self.best_loss = stored.under("best."), float(stored.facts["best_loss"])
+        self.first_loss = float(stored.facts.get("first_loss", "nan"))
 
 
-def _optimiser(model: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
-    """AdamW. A layer with a `pace` attribute learns that many times as fast as the rest."""
+def _optimiser(
+    model: nn.Module, schedule: Schedule, kind: type[torch.optim.AdamW]
+) -> torch.optim.Optimizer:
+    """A layer with a `pace` attribute learns that many times as fast as the rest."""
     groups: dict[tuple[float, float], list[nn.Parameter]] = {}
     for layer in model.modules():
         for weight in layer.parameters(recurse=False):
             if weight.requires_grad:
                 decay = schedule.weight_decay if weight.ndim > 1 else 0.0
                 groups.setdefault((getattr(layer, "pace", 1.0), decay), []).append(weight)
-    return torch.optim.AdamW(
+    return kind(
         [
             {"params": weights, "pace": pace, "weight_decay": decay}
             for (pace, decay), weights in groups.items()
@@ -225,3 +234,13 @@ def _report(
     board.flush()
     summary = ", ".join(f"{name} {value:.4f}" for name, value in figures.items())
     log.info("%s: step %d of %d, %s", folder.name, step, steps, summary)
+
+
+def _report_outcome(folder: Path, state: _State) -> None:
+    if not math.isnan(state.first_loss):
+        kept = state.best_loss == state.first_loss
+        log.info(
+            "%s: loss on held-out data %.4f before, %.4f after%s",
+            *(folder.name, state.first_loss, state.best_loss),
+            "; training did not help, so the starting weights are kept" if kept else "",
+        )
