@@ -97,16 +97,23 @@ def engine(
 
 @app.command()
 def selftest(
-    bundle: o.BundleFolder = None, backend: o.Backend = "auto", as_json: o.AsJson = False
+    bundle: o.BundleFolder = None,
+    backend: o.Backend = "auto",
+    precision: Precision = "auto",
+    as_json: o.AsJson = False,
 ) -> None:
     """Check known answers at every batch size, then report latency, versions and power mode."""
     import msgspec
 
-    from echosight.pipeline import Pipeline
-    from echosight_runtime.selftest import self_test
+    from echosight.opening import open_chain
+    from echosight_runtime.selftest import Check, self_test
 
-    with Pipeline(bundle, backend=backend, threads=1) as pipeline:
-        outcome = self_test(pipeline.chain)
+    with open_chain(bundle, backend, threads=1, precision=precision) as chain:
+        outcome = self_test(chain)
+        on_cpu = [n for n in chain.bundle.networks if chain.backend.runner(n).backend != "tensorrt"]
+    if backend == "tensorrt" and on_cpu:
+        outcome.checks.append(Check("tensorrt", False, f"on the CPU: {', '.join(on_cpu)}"))
+        outcome.passed = False
     if as_json:
         print(msgspec.json.encode(outcome).decode())
     else:

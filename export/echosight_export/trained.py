@@ -17,7 +17,7 @@ from echosight_train.ftl.run import embed, load_embedder
 
 SETTINGS: dict[NetworkName, tuple[str, ...]] = {
     "extractor": ("calibration",),
-    "judge": ("antisymmetric_judge",),
+    "judge": ("antisymmetric_judge", "gates"),
     "detector": (),
 }
 """The fields of a manifest that belong to each network, and go wherever it goes."""
@@ -54,7 +54,7 @@ def _judge(path: Path) -> Trained:
     for index, (weight, bias) in enumerate(judge.head()):
         head[f"weight{index}"] = weight.detach().numpy().T.copy()
         head[f"bias{index}"] = bias.detach().numpy()
-    settings = {"antisymmetric_judge": judge.antisymmetric}
+    settings = {"antisymmetric_judge": judge.antisymmetric, "gates": recipe.gates}
     checkpoint, window_px = Checkpoint.load(path, "dafi"), recipe.network.window_px
     return Trained(judge.embed, "embed.", checkpoint, window_px, head=head, settings=settings)
 

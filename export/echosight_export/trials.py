@@ -10,6 +10,7 @@ import numpy as np
 from echosight_export.trained import Trained
 from echosight_runtime.arrays import Array, FloatArray
 from echosight_runtime.data.chip import Sensor
+from echosight_runtime.detection.search import LinearHead, Search
 from echosight_runtime.files.readers.files import read_chips
 from echosight_runtime.files.readers.folders import image_files, is_litter
 from echosight_runtime.focus.judge import Judge
@@ -20,6 +21,8 @@ from echosight_train.dafi.proposals import ProposalCases
 from echosight_train.dafi.regions import complex_image
 from echosight_train.dafi.roc import area_under_curve
 from echosight_train.dafi.truths import Truths
+from echosight_train.detector.samples import calibration_tiles, every_kind
+from echosight_train.detector.scoring import LEAST_LOGIT, ranked
 from echosight_train.ftl.episodes import Episodes, gallery_guesses
 from echosight_train.ftl.own_chips import read_amplitudes, read_pool
 from echosight_train.ftl.simulated import simulated_survey
@@ -109,6 +112,27 @@ def judge_trial(trained: Trained, chips: Path | None, sensor: Sensor, size: int)
     return Trial(flat[:: -(-len(flat) // CALIBRATION_WINDOWS)], flat, score, "AUC", 0.005)
 
 
+def detector_trial(trained: Trained, chips: Path | None, sensor: Sensor, size: int) -> Trial:
+    """Average precision on simulated scenes of every kind. Chips are too small to serve."""
+    rng, count = np.random.default_rng(0), max(4, size // 11)
+    scenes, tiles = every_kind(count, rng), calibration_tiles(count, rng)
+    # Not square, so that known answers show whether rows and columns are told apart.
+    windows = np.ascontiguousarray(tiles[..., 48:144, 32:160])
+
+    def logits(run: Run, head: LinearHead) -> FloatArray:
+        return head(np.moveaxis(run(windows), 1, -1), 0)[..., 0]
+
+    in_doubt = logits(trained, LinearHead(**trained.head)) > LEAST_LOGIT
+    in_doubt.flat[0] = True  # so that a detector which finds nothing still has a decision
+
+    def score(run: Run, network: Trained) -> Outcome:
+        head = LinearHead(**network.head)
+        precision = ranked(Search(run, head), scenes).average_precision
+        return Outcome(precision, logits(run, head)[in_doubt] > 0)
+
+    return Trial(tiles, windows, score, "average precision", 0.01)
+
+
 def _windows(amplitudes: list[FloatArray], side: int) -> FloatArray:
     framing = choose_framing(amplitudes)
     return np.array([cut_window(amplitude, framing, side) for amplitude in amplitudes])[:, None]
@@ -117,4 +141,5 @@ def _windows(amplitudes: list[FloatArray], side: int) -> FloatArray:
 TRIALS: dict[NetworkName, Callable[[Trained, Path | None, Sensor, int], Trial]] = {
     "extractor": extractor_trial,
     "judge": judge_trial,
+    "detector": detector_trial,
 }

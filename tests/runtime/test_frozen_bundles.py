@@ -4,6 +4,7 @@ import numpy as np
 from support import ROOT, UP, coherence, defocused, points
 
 import echosight
+from echosight_runtime.focus.gate import Gate
 from echosight_runtime.models.bundle import Bundle
 from echosight_runtime.models.known_answers import check_answers
 
@@ -13,6 +14,8 @@ VERSION_1 = ROOT / "tests/frozen/bundle-1"
 def test_a_version_1_bundle_keeps_its_id_and_its_own_networks(gallery, fleet, rng):
     bundle = Bundle.load(VERSION_1)
     assert (bundle.id, bundle.manifest.version) == ("a92fad14144948d2", 1)
+    gates = bundle.manifest.gates
+    assert (gates.usual, gates.strict) == (Gate(0.8, 0.02), Gate(0.92, 0.02))
     with echosight.Pipeline(VERSION_1, threads=1) as opened:
         backend, sharp = opened.chain.backend, points((64, 96), rng)
         assert backend.extractor(bundle.known_answers("extractor").windows).shape == (17, 24)

@@ -12,11 +12,11 @@ from msgspec import Meta
 
 from echosight_runtime.arrays import Array, FloatArray
 from echosight_runtime.errors import BundleError
+from echosight_runtime.focus.gate import Gates
 
 VERSION = 2
 SHIPPED = Path(__file__).parent / "shipped"
 MANIFEST_FILE = "manifest.json"
-HEAD_FILE = "judge-head.npz"
 ANSWERS_FILE = "known-answers.npz"
 
 NetworkName = Literal["extractor", "judge", "detector"]
@@ -77,6 +77,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     detector: Network | None = None
     """Version 1 has none, and the shipped one fills in."""
     antisymmetric_judge: bool
+    gates: Gates = Gates()  # frozen
+    """The judge's thresholds. Version 1 has none, and was used with these defaults."""
     calibration: list[float]
     """The weights of the confidence in a name."""
     sha256: dict[FileName, str]
