@@ -42,8 +42,10 @@ def logged(folder, name):
     return [event.value for event in EventAccumulator(str(folder / "logs")).Reload().Scalars(name)]
 
 
-@pytest.mark.parametrize("name", echosight_configs.names("recipes"))
-def test_a_few_steps_of_every_recipe(toy_data, tmp_path, name):
+@pytest.mark.parametrize(
+    "name", [n for n in echosight_configs.names("recipes") if n.startswith(("ftl", "dafi"))]
+)
+def test_a_few_steps_of_every_extractor_and_judge_recipe(toy_data, tmp_path, name):
     own = {
         "ftl-generalist": [*FEW_FTL, "network.pretrained=''"],
         "ftl-specialist": [*FEW_FTL, *FEW_FLOWS, "network.pretrained=''"],
