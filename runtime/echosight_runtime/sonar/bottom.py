@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from echosight_runtime.acceleration.compiled import kernel
 from echosight_runtime.arrays import FloatArray, IntArray
-from echosight_runtime.sonar.echoes import Echoes, logarithm
+from echosight_runtime.sonar.echoes import Echoes, joined, logarithm
 
 EDGE_CELLS = 5
 """A step is judged over this many cells on each side, and the seabed must last four times that."""
@@ -17,7 +17,7 @@ FAINTEST_STEP = 0.2
 CLIMB_COST = 0.3
 """For each cell that the bottom moves between two pings."""
 ALTIMETER_WEIGHT = 0.4
-SMOOTHING_PINGS = 2.5
+SMOOTHING_PINGS, SUPPORT_PINGS = 2.5, 31
 
 
 def bottom_evidence(echoes: Echoes, cell_m: float, altimeter_m: FloatArray) -> FloatArray:
@@ -36,12 +36,9 @@ def bottom_evidence(echoes: Echoes, cell_m: float, altimeter_m: FloatArray) -> F
 
 def track_bottom(evidence: Sequence[FloatArray], cell_m: float) -> FloatArray:
     """The range of the first echo for each ping, or NaN where the echoes do not show it."""
-    cells = max(part.shape[1] for part in evidence)
-    joined = np.zeros((sum(map(len, evidence)), cells), np.float32)
-    for part, stop in zip(evidence, np.cumsum([len(part) for part in evidence]), strict=True):
-        joined[stop - len(part) : stop, : part.shape[1]] = part
-    path = _best_path(joined)
-    support = ndimage.uniform_filter1d(joined[np.arange(len(path)), path], 31)
+    whole = joined(evidence, 0)
+    path = _best_path(whole)
+    support = ndimage.uniform_filter1d(whole[np.arange(len(path)), path], SUPPORT_PINGS)
     smooth = ndimage.gaussian_filter1d(path * cell_m, SMOOTHING_PINGS, mode="nearest")
     return np.where(support > ALTIMETER_WEIGHT + FAINTEST_STEP, smooth, np.nan)
 

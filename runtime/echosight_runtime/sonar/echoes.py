@@ -60,6 +60,16 @@ def logarithm(amplitude: FloatArray) -> FloatArray:
     return np.log(np.where(amplitude > 0, amplitude, np.float32(np.nan)))
 
 
+def joined(parts: Sequence[FloatArray], fill: float) -> FloatArray:
+    """Along the first axis. The last, which is range, is filled out to the longest."""
+    steps = max(part.shape[-1] for part in parts)
+    whole, top = np.full((sum(map(len, parts)), *parts[0].shape[1:-1], steps), fill, np.float32), 0
+    for part in parts:
+        whole[top : top + len(part), ..., : part.shape[-1]] = part
+        top += len(part)
+    return whole
+
+
 @kernel
 def _resample(
     samples: FloatArray,

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from echosight_runtime.acceleration.compiled import kernel
-from echosight_runtime.arrays import FloatArray
+from echosight_runtime.arrays import BoolArray, FloatArray
+from echosight_runtime.sonar.echoes import joined
 
 RANGE_KNOTS, ANGLE_KNOTS = 20, 28
 KNOTS = RANGE_KNOTS + ANGLE_KNOTS
@@ -44,12 +45,7 @@ class Profiles:
     @classmethod
     def joined(cls, parts: Sequence["Profiles"]) -> "Profiles":
         altitude_m = np.concatenate([part.altitude_m for part in parts])
-        cells = max(part.levels.shape[2] for part in parts)
-        levels, top = np.full((len(altitude_m), 2, cells), np.nan, np.float32), 0
-        for part in parts:
-            levels[top : top + len(part.levels), :, : part.levels.shape[2]] = part.levels
-            top += len(part.levels)
-        return cls(levels, altitude_m)
+        return cls(joined([part.levels for part in parts], np.nan), altitude_m)
 
 
 @dataclass(frozen=True)
@@ -64,7 +60,10 @@ class Gain:
         """By least squares, in which objects and their shadows soon cease to count."""
         heard = np.isfinite(profiles.levels)
         places = _knot_places(profiles.altitude_m, heard.shape[2], cell_m, range_m)
-        weights, levels = heard.astype(np.float32), np.where(heard, profiles.levels, 0)
+        levels = np.where(heard, profiles.levels, 0)
+        # Gain is smooth and objects are not, which tells them apart before there is any model.
+        edges = np.nan_to_num(profiles.levels[..., 2:] - profiles.levels[..., :-2])
+        weights = _plainness(edges, heard) * heard
         offsets = np.zeros((len(levels), 2, 1), np.float32)
         for refit in range(REFITS + 1):
             normal, sums = _PENALTY.copy(), np.zeros((2, KNOTS, 1))
@@ -73,7 +72,8 @@ class Gain:
             if refit < REFITS:
                 misfit = profiles.levels - _evaluate(places, knots)
                 offsets = np.nan_to_num(_quantiles(misfit, 0.5)[0])[..., None]
-                weights = _robust_weights(np.where(heard, misfit - offsets, 0)) * heard
+                misfit = np.where(heard, misfit - offsets, 0)
+                weights = _plainness(misfit, heard) * heard / (1 + (misfit / PLAIN_NEPERS) ** 2)
         return cls(knots, range_m, cell_m)
 
     def levels(self, altitude_m: FloatArray, cells: int) -> FloatArray:
@@ -91,14 +91,18 @@ class Gain:
         difference = (own - own[:, ::-1])[spread.max(axis=1) <= _median(spread.max(axis=1))]
         by_other = own[:, ::-1] + (np.median(difference, axis=0) if len(difference) else np.nan)
         doubt = np.clip((spread - spread[:, ::-1]) / PLAIN_NEPERS - 1, 0, 1)
-        return np.nan_to_num(own + np.nan_to_num(doubt * (by_other - own)))
+        guess = np.nan_to_num(own + np.nan_to_num(doubt * (by_other - own)))
+        stray = misfit - guess[..., None]
+        plain = np.abs(stray) < PLAIN_NEPERS
+        return guess + np.where(plain, stray, 0).sum(axis=2) / (plain.sum(axis=2) + 1)
 
 
-def _robust_weights(misfit: FloatArray) -> FloatArray:
-    """Whole profiles that cross an object count less too, since a wreck outlasts the window."""
-    squares = np.square(misfit / np.float32(PLAIN_NEPERS))
-    roughness = squares.mean(axis=2, keepdims=True) + np.float32(0.05)
-    return np.minimum(2 * roughness.min(axis=0) / roughness + 0.02, 1) ** 2 / (1 + squares)
+def _plainness(strays: FloatArray, heard: BoolArray) -> FloatArray:
+    """(profiles, sides, 1): a weight that is small for a profile that crosses a large object."""
+    counts = heard.sum(axis=2, keepdims=True, dtype=np.float32)
+    roughness = np.square(strays).sum(axis=2, keepdims=True) / (counts + 1) + PLAIN_NEPERS**2 / 20
+    smoothest = roughness.min(axis=0, where=2 * counts >= counts.max(axis=0), initial=np.inf)
+    return np.minimum(2 * smoothest / roughness + 0.01, 1) ** 2
 
 
 def _quantiles(values: FloatArray, *shares: float) -> list[FloatArray]:

@@ -5,7 +5,6 @@ of its neighbours, so memory is bounded, and a stream can be taken up again in t
 """
 
 import math
-from collections import deque
 from dataclasses import dataclass, field, replace
 
 import msgspec
@@ -14,11 +13,11 @@ import numpy as np
 from echosight_runtime.arrays import FloatArray
 from echosight_runtime.data.swath import Pose
 from echosight_runtime.sonar.bottom import bottom_evidence, track_bottom
-from echosight_runtime.sonar.echoes import Echoes, logarithm
+from echosight_runtime.sonar.echoes import Echoes, joined, logarithm
 from echosight_runtime.sonar.gain import Gain, Profiles
 from echosight_runtime.sonar.navigation import Fixes, navigate
 from echosight_runtime.sonar.pings import Ping, Sonar
-from echosight_runtime.sonar.stretch import PIXELS_A_CELL, Stretch, advances_m
+from echosight_runtime.sonar.stretch import PIXELS_A_CELL, Stretch, advances_m, uncorrected_m
 
 BLOCK_S, FEWEST_PINGS, MOST_PINGS = 8.0, 16, 512
 BEHIND, AHEAD = 7, 3
@@ -43,7 +42,8 @@ class Restart(msgspec.Struct, frozen=True, omit_defaults=True):
     context_blocks: int = 0
     """So many blocks come before the stretch, and are only its context."""
     along_px: float = 0.0
-    pixel_m: float | None = None
+    pixel_m: float = 0.0
+    """Zero until the line's first ping has set it."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Settled:
     """For the last stretch of a line, where the next line begins."""
 
 
-@dataclass
+@dataclass(eq=False)
 class _Block:
     first_ping: int
     pings: list[Ping]
@@ -107,9 +107,9 @@ class LineBuilder:
 
     def _begin(self, restart: Restart) -> None:
         self._line, self._first_open = restart.line, restart.ping
-        self._along_px, self._pixel_m = restart.along_px, restart.pixel_m or 0.0
+        self._along_px, self._pixel_m = restart.along_px, restart.pixel_m
         self._open: list[Ping] = []
-        self._blocks: deque[_Block] = deque()
+        self._blocks: list[_Block] = []
         self._next = restart.context_blocks
 
     def _pixel_for(self, ping: Ping) -> float:
@@ -147,7 +147,7 @@ class LineBuilder:
 
     def _sound(self, index: int) -> None:
         """Find a block's altitudes, and with them its levels on the ground."""
-        block, blocks = self._blocks[index], list(self._blocks)
+        block, blocks = self._blocks[index], self._blocks
         assert block.echoes
         before = [each.evidence[-BOTTOM_PINGS:] for each in blocks[max(index - 1, 0) : index]]
         after = [each.evidence[:BOTTOM_PINGS] for each in blocks[index + 1 : index + 2]]
@@ -158,50 +158,53 @@ class LineBuilder:
         trusted, other = sources if self._sonar.altitude == "echoes" else sources[::-1]
         block.altitude_m = _filled(np.where(np.isnan(trusted), other, trusted))
         cell_m = PIXELS_A_CELL * self._pixel_m
-        slant = np.where(on_ground, 0, block.altitude_m)
+        slant = uncorrected_m(block.pings, block.altitude_m)
         block.levels = logarithm(block.echoes.resampled(slant, cell_m))
         block.profiles, block.echoes = Profiles.of(block.levels, block.altitude_m), None
 
     def _settle(self, sounded: int) -> Settled:
         """Of the blocks in hand, the first `sounded` have their altitudes."""
-        while self._next > BEHIND + 1:
-            self._blocks.popleft()
-            self._next, sounded = self._next - 1, sounded - 1
-        blocks, index, pixel_m = list(self._blocks), self._next, self._pixel_m
-        restart = Restart(blocks[0].first_ping, self._line, index, self._along_px, pixel_m)
+        blocks, index = self._blocks, self._next
+        restart = Restart(blocks[0].first_ping, self._line, index, self._along_px, self._pixel_m)
         window = blocks[max(index - BEHIND, 0) : min(index + AHEAD + 1, sounded)]
-        block, following = blocks[index], blocks[index + 1 : index + 2]
-        pings = block.pings + [each.pings[0] for each in following]
-        altitude_m = np.r_[block.altitude_m, [each.altitude_m[0] for each in following]]
+        settled = _settled(blocks[index], window, restart, self._sonar)
+        blocks[index].pings, self._along_px = [], float(settled.stretch.along_px[-1])
+        if index > BEHIND:
+            del blocks[0]
+        else:
+            self._next += 1
+        return settled
 
-        start = block.first_ping - window[0].first_ping
-        track = navigate(Fixes.joined([each.fixes for each in window]), self._sonar)
-        track = track.part(slice(start, start + len(pings)))
-        advance_m, bridged = advances_m(track, altitude_m)
-        along_px = self._along_px + np.r_[0, np.cumsum(advance_m)] / pixel_m
 
-        alike = [each for each in window if _ratio(each.range_m, block.range_m) <= SAME_RANGE]
-        profiles = Profiles.joined([each.profiles for each in alike])
-        gain = Gain.fitted(profiles, block.range_m, PIXELS_A_CELL * pixel_m)
-        levels = [block.levels, *(each.levels[:1] for each in following)]
-        levels = Profiles.joined([Profiles(each, np.zeros(len(each))) for each in levels]).levels
-        half_columns = math.ceil(block.range_m / pixel_m - 1e-3)
-        stretch = Stretch(
-            self._line,
-            block.first_ping,
-            pixel_m,
-            half_columns,
-            along_px,
-            bridged,
-            altitude_m,
-            gain,
-            gain.ping_levels(levels, altitude_m),
-        )
-        slant = np.where([ping.on_ground for ping in pings], 0, altitude_m)
-        reach_m = np.sqrt(np.maximum(np.square([p.range_m for p in pings]) - slant**2, 0))
-        poses = stretch.poses(track, reach_m[:, None] * np.isfinite(levels).any(axis=2))
-        block.pings, self._along_px, self._next = [], float(along_px[-1]), index + 1
-        return Settled(stretch, pings, poses, restart)
+def _settled(block: _Block, window: list[_Block], restart: Restart, sonar: Sonar) -> Settled:
+    """The block's pings and the first of the next, placed and levelled by all of the window."""
+    pixel_m, following = restart.pixel_m, window[window.index(block) + 1 :][:1]
+    pings = block.pings + [each.pings[0] for each in following]
+    altitude_m = np.r_[block.altitude_m, [each.altitude_m[0] for each in following]]
+    levels = joined([block.levels, *(each.levels[:1] for each in following)], np.nan)
+
+    start = block.first_ping - window[0].first_ping
+    track = navigate(Fixes.joined([each.fixes for each in window]), sonar)
+    track = track.part(slice(start, start + len(pings)))
+    advance_m, bridged = advances_m(track, altitude_m)
+
+    alike = [each.profiles for each in window if _ratio(each.range_m, block.range_m) <= SAME_RANGE]
+    gain = Gain.fitted(Profiles.joined(alike), block.range_m, PIXELS_A_CELL * pixel_m)
+    stretch = Stretch(
+        line=restart.line,
+        first_ping=block.first_ping,
+        pixel_m=pixel_m,
+        half_columns=math.ceil(block.range_m / pixel_m - 1e-3),
+        along_px=restart.along_px + np.r_[0, np.cumsum(advance_m)] / pixel_m,
+        bridged=bridged,
+        altitude_m=altitude_m,
+        gain=gain,
+        ping_levels=gain.ping_levels(levels, altitude_m),
+    )
+    range_m = np.minimum([ping.range_m for ping in pings], block.range_m)
+    reach_m = np.sqrt(np.maximum(range_m**2 - uncorrected_m(pings, altitude_m) ** 2, 0))
+    poses = stretch.poses(track, reach_m[:, None] * np.isfinite(levels).any(axis=2))
+    return Settled(stretch, pings, poses, restart)
 
 
 def _ratio(first: float, second: float) -> float:

@@ -46,7 +46,7 @@ class Fixes:
         rows = [[ping.time, *(getattr(ping.fix or nothing, n) for n in names)] for ping in pings]
         fixes = cls(*np.array(rows, float).T)
         fixes.latitude[(fixes.latitude == 0) & (fixes.longitude == 0)] = np.nan
-        fixes.altitude_m[fixes.altitude_m == 0] = np.nan
+        fixes.altitude_m[fixes.altitude_m < 0.01] = np.nan
         return fixes
 
     @classmethod

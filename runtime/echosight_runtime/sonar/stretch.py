@@ -51,7 +51,7 @@ class Stretch:
 
     def render(self, pings: Sequence[Ping]) -> Array:
         """(rows, 2 x half_columns), from its own pings."""
-        slant = np.where([ping.on_ground for ping in pings], 0, self.altitude_m)
+        slant = uncorrected_m(pings, self.altitude_m)
         ground = Echoes.of(pings).resampled(slant, self.pixel_m)
         levels = self.gain.levels(self.altitude_m, ground.shape[2] // PIXELS_A_CELL + 2)
         gains = SEABED_LEVEL * np.exp(-(levels + self.ping_levels[..., None]), dtype=float)
@@ -87,6 +87,11 @@ class Stretch:
             degrees[located] = np.c_[latitude, longitude].round(8)[located]
         rounded = np.c_[np.degrees(facing) % 360, altitude, reach].round(3)
         return [Pose(*row) for row in np.c_[time.round(3), degrees, rounded].tolist()]
+
+
+def uncorrected_m(pings: Sequence[Ping], altitude_m: FloatArray) -> FloatArray:
+    """The altitude that is still in each ping's ranges."""
+    return np.where([ping.on_ground for ping in pings], 0, altitude_m)
 
 
 def beam_middle(track: Track, altitude_m: FloatArray) -> Array:

@@ -82,10 +82,8 @@ class StripBuilder:
         half_columns = max(each.pixels.shape[1] for each in held) // 2
         image = stacked([each.pixels for each in held], half_columns)[start - first : stop - first]
         poses = [pose for each in held for pose in each.poses][(start - first) // ROWS_A_POSE :]
-        pixel_m = held[0].restart.pixel_m
-        assert pixel_m
         swath = Swath(
-            pixel_m=pixel_m,
+            pixel_m=held[0].restart.pixel_m,
             poses=poses[: -(-len(image) // ROWS_A_POSE)],
             first_row=start,
             own_rows=(self._number * OWN_ROWS - start, own_stop - start),
