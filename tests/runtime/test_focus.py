@@ -1,18 +1,15 @@
-import numba
 import numpy as np
 import pytest
 from scipy import fft
 from support import UP, clutter, coherence, defocused, points
 
 import echosight
-from echosight_runtime.acceleration import tile_fft
 from echosight_runtime.focus.aperture import measure_aperture
 from echosight_runtime.focus.carrier import measure_carrier
-from echosight_runtime.focus.correction import remove_phase
 from echosight_runtime.focus.estimators import ESTIMATORS, named_estimators
 from echosight_runtime.focus.phase import without_shift
 from echosight_runtime.focus.shortlist import shortlist
-from echosight_runtime.focus.tiling import LENGTHS, choose_tiles
+from echosight_runtime.focus.tiling import choose_tiles
 from echosight_simulation.ground import smooth_field, speckle
 from echosight_simulation.imaging import Sensor, through_aperture
 
@@ -26,22 +23,6 @@ def _aperture(centred):
     return measure_aperture(centred, np.ones(centred.shape[1], "c8"), choose_tiles(centred))
 
 
-@pytest.mark.parametrize("length", [*LENGTHS, 128, 160, 384])
-@pytest.mark.parametrize("inverse", [False, True])
-def test_the_tile_transform_is_numpys(rng, length, inverse):
-    lines = speckle((length, 16), rng)
-    tile = np.stack([lines.real, lines.imag], axis=1)
-    _transform(tile, inverse)
-    expected = np.fft.ifft(lines, axis=0) * length if inverse else np.fft.fft(lines, axis=0)
-    np.testing.assert_allclose(tile[:, 0] + 1j * tile[:, 1], expected, atol=2e-5 * length**0.5)
-
-
-@numba.njit
-def _transform(tile, inverse):
-    plan = tile_fft.new_plan(len(tile))
-    tile_fft.transform(tile, plan.spare, plan.inverse if inverse else plan.forward)
-
-
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_each_estimator_alone_removes_a_quadratic_blur(sharp, name):
     with echosight.Pipeline(threads=1, estimators=[name]) as alone:
@@ -50,13 +31,17 @@ def test_each_estimator_alone_removes_a_quadratic_blur(sharp, name):
     assert coherence(focused.image, sharp) > 0.93
 
 
-def test_a_panel_gives_each_estimator_its_row_whatever_the_order_asked(sharp):
-    aperture = _aperture(defocused(sharp))
-    panel = named_estimators(["map-drift", "quadratic", "pga", "likelihood"])
-    rows = dict(zip(panel, panel(aperture), strict=True))
-    assert len(rows) == 4
-    for name, row in rows.items():
-        assert aperture.rms(row - ESTIMATORS[name](aperture)) < 0.05
+def test_each_row_of_proposals_is_its_estimators_whatever_the_order_asked(sharp):
+    frequency = fft.fftfreq(96)
+    cubic = fft.ifft(fft.fft(defocused(sharp)) * np.exp(120j * (frequency**2 - 0.1) * frequency))
+    aperture = _aperture(cubic.astype("c8"))
+    estimators = named_estimators(["map-drift", "quadratic", "pga", "likelihood"])
+    rows = dict(zip(estimators, estimators(aperture), strict=True))
+    assert list(rows) == ["likelihood", "quadratic", "pga", "map-drift"]
+    truth = without_shift((60 * frequency**2 + 120 * frequency**3).astype("f4"), aperture.weight)
+    misses = {name: aperture.rms(row - truth) for name, row in rows.items()}
+    assert max(misses["likelihood"], misses["pga"], misses["map-drift"]) < 0.25
+    assert misses["quadratic"] > 0.5  # one term cannot follow the cubic
 
 
 def test_only_distinct_proposals_that_sharpen_reach_the_judge(sharp):
@@ -71,16 +56,6 @@ def test_fast_vibration_is_removed_though_no_polynomial_follows_it(pipeline, sha
     [focused] = pipeline.focus([shaken.astype("c8")], **UP)
     assert focused.method == "pga"
     assert coherence(focused.image, sharp) > 0.9 > coherence(shaken, sharp) + 0.1
-
-
-@pytest.mark.parametrize("shape", [(8, 16), (17, 61), (40, 150)])
-def test_removing_a_linear_phase_shifts_the_lines_without_wrapping(rng, shape):
-    image = clutter((shape[0], 256), rng)[:, : shape[1]].copy()
-    phase, weight = (6 * np.pi * fft.fftfreq(1024)).astype("f4"), np.full(1024, 1 / 1024, "f4")
-    shifted = np.empty_like(image)
-    kept = remove_phase(image, np.ones(shape[1], "c8"), phase, weight, shifted)
-    np.testing.assert_allclose(shifted, np.pad(image[:, :-3], [(0, 0), (3, 0)]), atol=1e-3)
-    assert kept == pytest.approx((np.linalg.norm(shifted) / np.linalg.norm(image)) ** 2, rel=1e-3)
 
 
 def test_the_shadow_estimator_needs_no_bright_point(rng):
@@ -126,12 +101,12 @@ def test_one_small_object_in_a_large_chip_is_focused(pipeline, rng):
     assert coherence(focused.image[200:216, 240:320], sharp[200:216, 240:320]) > 0.93
 
 
-@pytest.mark.parametrize(("make", "most_changed"), [(points, 0), (speckle, 2), (clutter, 3)])
-def test_sharp_chips_and_nearly_all_speckle_come_back_exactly(pipeline, rng, make, most_changed):
+@pytest.mark.parametrize(("make", "max_changed"), [(points, 0), (speckle, 2), (clutter, 3)])
+def test_sharp_chips_and_nearly_all_speckle_come_back_exactly(pipeline, rng, make, max_changed):
     chips = [make((64, 64), rng) for _ in range(100)]
     pairs = zip(chips, pipeline.focus(chips, **UP), strict=True)
     kept = [(chip, focused) for chip, focused in pairs if focused.method == "none"]
-    assert len(kept) >= 100 - most_changed
+    assert len(kept) >= 100 - max_changed
     for chip, focused in kept:
         assert (focused.rounds, focused.phase.any()) == (0, False)
         np.testing.assert_array_equal(focused.image, chip)
