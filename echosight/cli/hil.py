@@ -15,7 +15,7 @@ app = typer.Typer()
 @app.command()
 def hil(
     scenario: Annotated[
-        str, typer.Argument(help="A TOML file, or a shipped name: steady, faults, recorded.")
+        str, typer.Argument(help="A TOML file, or a shipped name: steady, faults, recorded, sonar.")
     ],
     target: Annotated[
         str | None, typer.Option(help="A daemon's address. By default, start one.")

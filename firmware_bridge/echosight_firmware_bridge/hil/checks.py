@@ -13,16 +13,43 @@ def latency_ms(trace: Trace) -> float:
     return math.inf if trace.answered_s is None else 1e3 * (trace.answered_s - trace.imaged_s)
 
 
+def late(traces: Sequence[Trace], limits: Limits) -> list[Trace]:
+    """The chips that missed the deadline with no fault to excuse them, slowest first."""
+    missed = [each for each in traces if not each.excused and latency_ms(each) > limits.deadline_ms]
+    return sorted(missed, key=latency_ms, reverse=True)
+
+
 def judge(
     seen: Observations, local: Sequence[Result], limits: Limits, expected: int
 ) -> list[Check]:
     """`local` holds the local pipeline's results for the distinct chips, which then repeat."""
-    traces = seen.traces
+    refusals = Check(
+        "bad messages",
+        not seen.bad_accepted and seen.bad_refused >= seen.bad_sent,
+        f"{seen.bad_refused} of {seen.bad_sent} refused, {seen.bad_accepted} accepted",
+    )
+    return [*(_judge_chips(seen.traces, local, limits, expected) if expected else ()), refusals]
+
+
+def _deadline(traces: Sequence[Trace], limits: Limits) -> Check:
+    if not (timed := [latency_ms(trace) for trace in traces if not trace.excused]):
+        return Check("deadline", False, "faults delayed every chip, so none was timed")
+    missed = len(late(traces, limits))
+    slowest = f"took {max(timed):,.0f} ms" if max(timed) < math.inf else "was never answered"
+    return Check(
+        "deadline",
+        missed <= limits.late_share * len(timed),
+        f"{missed} of {len(timed)} ({missed / len(timed):.1%}) took over "
+        f"{limits.deadline_ms:g} ms, of {limits.late_share:.1%} allowed; the slowest {slowest}",
+    )
+
+
+def _judge_chips(
+    traces: Sequence[Trace], local: Sequence[Result], limits: Limits, expected: int
+) -> list[Check]:
     answered = [
         (index, trace, trace.records[0]) for index, trace in enumerate(traces) if trace.records
     ]
-    timed = [latency_ms(trace) for trace in traces if not trace.excused]
-    late = sum(ms > limits.deadline_ms for ms in timed)
     lost, doubled = expected - len(answered), sum(len(trace.records) > 1 for trace in traces)
     total = max(len(answered), 1)
     accuracy = sum(record.nearest == trace.sent.label for _, trace, record in answered) / total
@@ -40,18 +67,9 @@ def judge(
     )
     restamped = sum(record.time != trace.sent.chip.time for _, trace, record in answered)
     checks = [
-        Check(
-            "deadline",
-            bool(timed) and late <= limits.late_share * len(timed),
-            f"{late} of {len(timed)} took over {limits.deadline_ms:g} ms",
-        ),
+        _deadline(traces, limits),
         Check("loss", not lost, f"{lost} of {expected} chips have no result"),
         Check("duplicates", not doubled, f"{doubled} chips have more than one result"),
-        Check(
-            "bad messages",
-            not seen.bad_accepted and seen.bad_refused >= seen.bad_sent,
-            f"{seen.bad_refused} of {seen.bad_sent} refused, {seen.bad_accepted} accepted",
-        ),
         Check("times", not restamped, f"{restamped} results lost their chip's time"),
         Check(
             "accuracy",

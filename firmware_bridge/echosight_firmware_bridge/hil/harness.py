@@ -13,6 +13,7 @@ from echosight_firmware_bridge.hil.daemon_process import DaemonProcess
 from echosight_firmware_bridge.hil.player import Player
 from echosight_firmware_bridge.hil.reports import write_reports
 from echosight_firmware_bridge.hil.scenario import Scenario
+from echosight_firmware_bridge.hil.side_scan import Line, judge_line
 from echosight_firmware_bridge.hil.vehicle import Vehicle
 from echosight_runtime.chain import Chain
 from echosight_runtime.errors import InputError
@@ -45,6 +46,7 @@ def run_scenario(
         )
         local = chain.process([each.chip for each in vehicle.sights], gallery)
     gallery.save(saved)
+    line = scenario.side_scan and Line.simulated(scenario.side_scan, scenario.seed)
     with ExitStack() as stack:
         daemon = None
         if target is None:
@@ -63,7 +65,8 @@ def run_scenario(
                     f"the target has another gallery; copy {saved} there and "
                     "`echosight reload --gallery` it"
                 )
-        seen = Player(scenario, vehicle, target, daemon).play()
+        seen = Player(scenario, vehicle, line, target, daemon).play()
     checks = judge(seen, local, scenario.limits, scenario.chips)
-    write_reports(name, scenario, seen.traces, checks, out)
+    checks += judge_line(line, seen.line_records, scenario.limits) if line else []
+    write_reports(name, scenario, seen, line, checks, out)
     return checks

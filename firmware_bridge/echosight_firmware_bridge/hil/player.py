@@ -14,6 +14,7 @@ from echosight_firmware_bridge.client import RESEND_S, WINDOW, Client
 from echosight_firmware_bridge.endpoints import Endpoint
 from echosight_firmware_bridge.hil.daemon_process import DaemonProcess
 from echosight_firmware_bridge.hil.scenario import Fault, Scenario
+from echosight_firmware_bridge.hil.side_scan import Line, LinePlayer
 from echosight_firmware_bridge.hil.vehicle import Pass, Vehicle
 from echosight_runtime.daemon.submission import Ack
 from echosight_runtime.data.records import Record
@@ -38,19 +39,23 @@ class Observations:
     bad_sent: int = 0
     bad_refused: int = 0
     bad_accepted: int = 0
+    line_records: list[Record] = field(default_factory=list)
+    """Of the side-scan line's strips and contacts."""
 
 
 class Player:
     def __init__(
-        self, scenario: Scenario, vehicle: Vehicle, endpoint: Endpoint, daemon: DaemonProcess | None
+        self,
+        scenario: Scenario,
+        vehicle: Vehicle,
+        line: Line | None,
+        endpoint: Endpoint,
+        daemon: DaemonProcess | None,
     ) -> None:
-        self._scenario, self._vehicle, self._endpoint, self._daemon = (
-            scenario,
-            vehicle,
-            endpoint,
-            daemon,
-        )
+        self._scenario, self._vehicle = scenario, vehicle
+        self._endpoint, self._daemon = endpoint, daemon
         self._seen, self._prefix = Observations(), f"hil-{secrets.token_hex(4)}-"
+        self._sonar = LinePlayer(line, f"{self._prefix}sonar")
         self._traces: dict[str, Trace] = {}
         self._unacknowledged: dict[str, float] = {}
         self._bad: deque[bytes] = deque()
@@ -68,7 +73,7 @@ class Player:
         while (
             now := time.monotonic()
         ) - last_progress < scenario.limits.patience_s + 1 / scenario.rate_hz:
-            elapsed, before = now - self._began, (len(self._traces), self._open)
+            elapsed, before = now - self._began, self._progress()
             while faults and faults[0].at_s <= elapsed:
                 self._inject(faults.popleft(), elapsed)
             while len(self._traces) < min(scenario.chips, elapsed * scenario.rate_hz + self._ahead):
@@ -76,8 +81,9 @@ class Player:
             if elapsed < self._back_at_s:
                 time.sleep(0.005)
                 continue
+            self._sonar.send(self._client, elapsed)
             self._exchange()
-            if faults or before != (len(self._traces), self._open):
+            if faults or before != self._progress():
                 last_progress = now
             self._disturbed &= bool(self._open) or self._client.socket.poll(0, zmq.POLLOUT) == 0
             settled = self._seen.bad_refused + self._seen.bad_accepted >= self._seen.bad_sent
@@ -85,9 +91,13 @@ class Player:
                 len(self._traces) == scenario.chips
                 and not (faults or self._open or self._bad)
                 and settled
+                and self._sonar.is_done
             ):
                 break
         return self._audit(first)
+
+    def _progress(self) -> tuple[int, ...]:
+        return len(self._traces), self._open, self._sonar.progress
 
     def _connect(self) -> Client:
         client = Client(
@@ -168,6 +178,8 @@ class Player:
                 client.post(wire.encode(wire.Fetch(after=self._sequence)))
 
     def _acknowledged(self, ack: Ack, now: float) -> None:
+        if self._sonar.acknowledged(ack):
+            return
         if (trace := self._traces.get(ack.id or "")) is None:
             self._seen.bad_refused += ack.status == "refused"
             self._seen.bad_accepted += ack.is_safe
@@ -179,6 +191,7 @@ class Player:
 
     def _answered(self, records: list[Record]) -> None:
         for record in records:
+            self._sonar.answered(record)
             self._sequence += record.sequence == self._sequence + 1
             if (trace := self._traces.get(record.id)) and trace.answered_s is None:
                 trace.answered_s, self._open = time.monotonic() - self._began, self._open - 1
@@ -189,6 +202,8 @@ class Player:
             for record in self._client.results(first):
                 if record.id in self._traces:
                     self._traces[record.id].records.append(record)
+                elif self._sonar.made(record):
+                    self._seen.line_records.append(record)
                 self._seen.bad_accepted += record.id.startswith(f"bad-{self._prefix}")
         self._seen.traces = list(self._traces.values())
         return self._seen

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 
 from echosight_runtime.data.chip import Sensor
+from echosight_runtime.errors import InputError
 from echosight_runtime.settings import Settings
 
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -16,6 +17,24 @@ class Fault(Settings, frozen=True):
     amount: float = 1.0
     """Chips for a burst, messages for corrupt ones, seconds for link loss and a clock jump."""
 
+    def __str__(self) -> str:
+        units = {"burst": "chips", "corrupt": "messages", "link-loss": "s", "clock-jump": "s"}
+        size = f" of {self.amount:g} {units[self.kind]}" if self.kind in units else ""
+        return f"{self.kind}{size} at {self.at_s:g} s"
+
+
+class SideScan(Settings, frozen=True):
+    """A simulated line of pings, on a weaving track."""
+
+    duration_s: Annotated[float, Meta(ge=20, le=3600)] = 120.0
+    objects: Annotated[int, Meta(ge=0, le=1000)] = 12
+    range_m: Annotated[float, Meta(ge=20, le=75)] = 30.0
+    crab_deg: Annotated[float, Meta(ge=-45, le=45)] = 10.0
+    weave_deg: Annotated[float, Meta(ge=0, le=45)] = 25.0
+    """How far the course swings to each side."""
+    speed_up: Annotated[float, Meta(gt=0)] = 10.0
+    """How many times faster than real time it is played."""
+
 
 class Limits(Settings, frozen=True):
     deadline_ms: Annotated[float, Meta(gt=0)] = 250.0
@@ -26,6 +45,10 @@ class Limits(Settings, frozen=True):
     agreement: Share = 0.98
     patience_s: Annotated[float, Meta(gt=0)] = 60.0
     """How long to wait for a daemon, or for the last results."""
+    contact_m: Annotated[float, Meta(gt=0)] = 0.5
+    height_share: Annotated[float, Meta(gt=0)] = 0.2
+    false_contacts: Annotated[int, Meta(ge=0)] = 1
+    """These three are for the objects of a side-scan line."""
 
 
 class Recorded(Settings, frozen=True):
@@ -37,11 +60,18 @@ class Recorded(Settings, frozen=True):
 
 
 class Scenario(Settings, frozen=True):
-    chips: Annotated[int, Meta(ge=2, le=1_000_000)] = 200
+    chips: Annotated[int, Meta(ge=0, le=1_000_000)] = 200
     rate_hz: Annotated[float, Meta(gt=0)] = 20.0
     shots: Annotated[int, Meta(ge=1)] = 10
     seed: Annotated[int, Meta(ge=0)] = 0
     recorded: Recorded | None = None
     """Without it, chips are simulated."""
+    side_scan: SideScan | None = None
     faults: list[Fault] = field(default_factory=list)
     limits: Limits = Limits()  # frozen
+
+    def __post_init__(self) -> None:
+        if self.chips == 1 or not (self.chips or self.side_scan):
+            raise InputError(
+                "a scenario needs a chip for each side, or none and a [side_scan] table"
+            )

@@ -1,11 +1,11 @@
 """What the played vehicle sees, and where it all truly is."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from pyproj import Geod
 
 from echosight_firmware_bridge.hil.scenario import Scenario
 from echosight_runtime.arrays import ComplexArray, Rng
@@ -17,9 +17,8 @@ from echosight_runtime.files.readers.folders import labelled_files
 from echosight_simulation.survey import CLASSES, SENSOR, Fleet, Planted
 
 MAX_DISTINCT = 400
-START = (10.5, 57.8)  # longitude, latitude
-HEADING_DEG, ALTITUDE_M, SPEED_M_S = 35.0, 110.0, 20.0
-EARTH = Geod(ellps="WGS84")
+CENTRE = Position(57.8, 10.5)
+TURN_RADIUS_M, ALTITUDE_M, CRAB_DEG = 2000.0, 110.0, 10.0
 
 
 @dataclass(frozen=True)
@@ -42,8 +41,8 @@ class Pass:
 
 class Vehicle:
     def __init__(self, scenario: Scenario, data: Path) -> None:
-        self._scenario, rng = scenario, np.random.default_rng(scenario.seed)
-        count = min(scenario.chips, MAX_DISTINCT)
+        rng = np.random.default_rng(scenario.seed)
+        count = min(max(scenario.chips, 1), MAX_DISTINCT)
         if recorded := scenario.recorded:
             self.examples = _recorded(
                 data / recorded.examples, recorded.sensor, scenario.shots, rng
@@ -55,24 +54,53 @@ class Vehicle:
             examples = zip(*fleet.examples(scenario.shots, rng), strict=True)
             self.examples = [Sight(_upright_chip(image), label) for image, label in examples]
             self.sights = [_simulated(fleet, rng) for _ in range(count)]
+        self._passes = _circuit(self.sights)
 
     def passing(self, index: int, identity: str, time_s: float) -> Pass:
-        """Chips alternate between the sides. The true position comes from pyproj."""
-        sight, port = self.sights[index % len(self.sights)], index % 2 == 0
-        longitude, latitude, back = EARTH.fwd(
-            *START, HEADING_DEG, SPEED_M_S * index / self._scenario.rate_hz
-        )
-        heading, range_m = (back + 180) % 360, 300.0 + 10 * (index % 20)
-        ground_m = math.sqrt((range_m + sight.beyond_m) ** 2 - ALTITUDE_M**2)
-        east, north, _ = EARTH.fwd(longitude, latitude, heading + (-90 if port else 90), ground_m)
-        navigation = Navigation(
-            latitude=latitude, longitude=longitude, heading_deg=heading, altitude_m=ALTITUDE_M
-        )
+        made = self._passes[index % len(self._passes)]
+        return replace(made, chip=replace(made.chip, id=identity, time=time_s))
+
+
+def _on_earth(origin: Position, places: ComplexArray) -> list[Position]:
+    """From north + i east, in metres. By PROJ, so that the truth owes nothing to what it checks."""
+    from rasterio.warp import transform
+
+    plane = f"+proj=aeqd +lat_0={origin.latitude} +lon_0={origin.longitude} +datum=WGS84"
+    longitudes, latitudes = transform(plane, "EPSG:4326", places.imag, places.real)
+    return list(map(Position, latitudes, longitudes))
+
+
+def _circuit(sights: Sequence[Sight]) -> list[Pass]:
+    """Round a circle, crabbing, with synthetic aperture chips to alternate sides."""
+    numbers = np.arange(2 * len(sights))
+    outward = np.exp(2j * np.pi * numbers / len(numbers))
+    ranges_m, sides = 300.0 + 10 * (numbers % 20), np.where(numbers % 2, 1, -1)
+    beyond_m = np.tile([sight.beyond_m for sight in sights], 2)
+    ground_m = np.sqrt((ranges_m + beyond_m) ** 2 - ALTITUDE_M**2)
+    vehicles, aheads, truths = (
+        _on_earth(CENTRE, outward * offset)
+        for offset in (TURN_RADIUS_M, TURN_RADIUS_M + 1j, TURN_RADIUS_M - sides * ground_m)
+    )
+    passes = []
+    for number, (vehicle, ahead, truth) in enumerate(zip(vehicles, aheads, truths, strict=True)):
+        north, east = vehicle.offset_m(ahead)
+        course_deg, sight = math.degrees(math.atan2(east, north)), sights[number % len(sights)]
         geometry = SideLooking(
-            side="port" if port else "starboard", range_m=range_m, navigation=navigation
+            side="starboard" if sides[number] > 0 else "port",
+            range_m=ranges_m[number],
+            aperture="synthetic",
+            navigation=Navigation(
+                latitude=vehicle.latitude,
+                longitude=vehicle.longitude,
+                heading_deg=course_deg + CRAB_DEG,
+                course_deg=course_deg,
+                altitude_m=ALTITUDE_M,
+            ),
         )
-        chip = replace(sight.chip, id=identity, time=time_s, geometry=geometry)
-        return Pass(chip, sight.label, geometry.side, Position(north, east))
+        passes.append(
+            Pass(replace(sight.chip, geometry=geometry), sight.label, geometry.side, truth)
+        )
+    return passes
 
 
 def _recorded(folder: Path, sensor: Sensor, each: int, rng: Rng) -> list[Sight]:
