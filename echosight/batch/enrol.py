@@ -1,59 +1,60 @@
-"""Gathering examples from class folders, or from a reviewer's corrections."""
+"""Gathering what `enroll` learns from: class folders, annotated scenes and archives."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from itertools import tee
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import msgspec
-
-from echosight.batch.inputs import Reading, failure, processed
-from echosight.report.cards import LABELS_VERSION, Origin
-from echosight_runtime.chain import Chain
+from echosight.batch.inputs import Reading
 from echosight_runtime.data.chip import Chip
 from echosight_runtime.data.records import Record, printable
-from echosight_runtime.errors import InputError
+from echosight_runtime.detection.teaching.marks import MarkedScene
+from echosight_runtime.detection.teaching.scenes import Mark
+from echosight_runtime.errors import InputError, describe
+from echosight_runtime.files.annotations.search import WHERE_SOUGHT, Annotations
+from echosight_runtime.files.atomic import refuse_overwriting
 from echosight_runtime.files.readers.folders import image_files, labelled_files, loose_files
-from echosight_runtime.files.readers.stored import Choice
-from echosight_runtime.recognition.enrolment import MAX_ARCHIVED, MAX_EXAMPLES, example_amplitude
-from echosight_runtime.recognition.gallery import Gallery
+from echosight_runtime.files.review import LabelledChip, as_label
+from echosight_runtime.recognition.enrolment import MAX_ARCHIVED, MAX_EXAMPLES, as_example
+from echosight_runtime.recognition.gallery import Gallery, is_gallery
 from echosight_train.progress import progress
-
-
-class Correction(msgspec.Struct):
-    id: str
-    source: str
-    label: str
-    origin: Origin
-
-
-class LabelsFile(msgspec.Struct):
-    """What the report saves."""
-
-    version: int
-    labels: list[Correction]
-    choice: Choice = Choice()  # frozen
 
 
 @dataclass(frozen=True)
 class Gatherer:
-    """Reads and refocuses chips, as they will be when they are run."""
-
-    chain: Chain
     reading: Reading
     complain: Callable[[str], None]
+    """Told of each input that cannot be used. The rest go on."""
+    unannotated: list[Path] = field(default_factory=list)
+    """The scenes so far of which no annotation file speaks."""
 
-    def examples(self, source: Path) -> list[tuple[Chip, str]]:
-        labelled = self._corrected(source) if source.is_file() else self._foldered(source)
-        # Both streams keep their order, so each label meets its own chip's outcome.
-        for_items, for_labels = tee(labelled)
-        outcomes = self._usable(item for item, _ in for_items)
+    def foldered(self, folder: Path, declared: Iterable[str]) -> Iterator[LabelledChip]:
+        """From a subfolder a class. `declared` are names that are meant, however they look."""
+        classes = labelled_files(folder)
+        for label, files in list(classes.items()):
+            if not files:
+                self.complain(f"{folder / label}: holds no chips, so that class is not enrolled")
+            elif not as_label(label) and label not in declared:
+                del classes[label]
+                self.complain(
+                    f"{folder / label}: is not enrolled, since {label!r} is what a chip of no "
+                    f"class is called; use --unlabelled for it, or insist with --new-class {label}"
+                )
+        for stray in loose_files(folder):
+            self.complain(f"{stray}: is in no class's subfolder, so it is not enrolled")
+        listed = [(path, label) for label, files in classes.items() for path in files]
+        if len(listed) > MAX_EXAMPLES:
+            raise InputError(f"{folder}: a gallery may hold at most {MAX_EXAMPLES:,} examples")
+        for path, label in progress(listed, "examples", len(listed)):
+            yield from (LabelledChip(chip, label) for chip in self._chips(path))
+
+    def usable(self, labelled: Iterable[LabelledChip]) -> list[LabelledChip]:
         examples = []
-        for chip, (_, label) in zip(outcomes, for_labels, strict=True):
-            if chip:
-                examples.append((replace(chip, id=printable(chip.id or "")), printable(label)))
+        for chip, label in labelled:
+            if self._is_usable(chip):
+                named = replace(chip.loaded(), id=printable(chip.id or ""))
+                examples.append(LabelledChip(named, printable(label)))
             if len(examples) > MAX_EXAMPLES:
-                raise InputError(f"{source}: a gallery may hold at most {MAX_EXAMPLES:,} examples")
+                raise InputError(f"a gallery may hold at most {MAX_EXAMPLES:,} examples")
         return examples
 
     def archive(self, folder: Path) -> Iterator[Chip]:
@@ -63,64 +64,69 @@ class Gatherer:
         if len(files) > MAX_ARCHIVED:
             raise InputError(f"{folder}: an archive may hold at most {MAX_ARCHIVED:,} chips")
         paths = progress(files, "archive", len(files))
-        return filter(None, self._usable(c for path in paths for c in self.reading.chips(path)))
+        chips = (chip for path in paths for chip in self._chips(path) if self._is_usable(chip))
+        return (replace(chip, id=printable(chip.id or "")) for chip in chips)
 
-    def _usable(self, items: Iterator[Chip | Record]) -> Iterator[Chip | None]:
-        """Each item refocused, or None once its fault has been reported."""
-        for outcome in processed(items, self.chain, None):
-            if isinstance(outcome, Record):
-                self.complain(outcome.error or "")
-                yield None
+    def annotated(self, folder: Path) -> Iterator[MarkedScene]:
+        """A scene that nobody has annotated may hold objects, so it is not background."""
+        files, annotations = image_files([folder]), Annotations()
+        if not folder.exists() or not files:
+            raise InputError(f"{folder}: no scenes there")
+        for path in progress(files, "scenes", len(files)):
+            try:
+                marked = self._annotated(path, annotations)
+            except Exception as error:
+                self.complain(f"{path}: {describe(error)}")
                 continue
-            chip = replace(outcome[0], image=outcome[1].focused.image)
-            try:
-                example_amplitude(chip, self.reading.sensor, 0)
-            except InputError as error:
-                self.complain(str(error))
-                yield None
+            if marked:
+                yield marked
             else:
-                yield chip
+                self.unannotated.append(path)
+        if len(self.unannotated) == len(files):
+            raise InputError(f"{files[0]}: has no annotations, like the rest; {WHERE_SOUGHT}")
 
-    def _foldered(self, folder: Path) -> Iterator[tuple[Chip | Record, str]]:
-        classes = labelled_files(folder)
-        for label in (label for label, files in classes.items() if not files):
-            self.complain(f"{folder / label}: holds no chips, so that class is not enrolled")
-        for stray in loose_files(folder):
-            self.complain(f"{stray}: is in no class's subfolder, so it is not enrolled")
-        listed = [(path, label) for label, files in classes.items() for path in files]
-        if len(listed) > MAX_EXAMPLES:
-            raise InputError(f"{folder}: a gallery may hold at most {MAX_EXAMPLES:,} examples")
-        for path, label in progress(listed, "examples", len(listed)):
-            yield from ((item, label) for item in self.reading.chips(path))
+    def _annotated(self, path: Path, annotations: Annotations) -> MarkedScene | None:
+        scene, *others = self.reading.open(path)
+        if (boxes := annotations.boxes(path, scene.shape)) is None:
+            return None
+        if others:
+            raise InputError(f"holds {len(others) + 1} images, but annotations are of only one")
+        marks = [
+            Mark(each.box, "undecided")
+            if each.crowd
+            else Mark(each.box, label=as_label(each.label))
+            for each in boxes
+        ]
+        return MarkedScene(replace(scene, id=printable(scene.id or "")), marks)
 
-    def _corrected(self, path: Path) -> Iterator[tuple[Chip | Record, str]]:
+    def _chips(self, path: Path) -> Iterator[Chip]:
+        for item in self.reading.chips(path):
+            if isinstance(item, Record):
+                self.complain(item.error or "")
+            else:
+                yield item
+
+    def _is_usable(self, chip: Chip) -> bool:
         try:
-            saved = msgspec.json.decode(path.read_text("utf-8-sig"), type=LabelsFile)
-        except (msgspec.MsgspecError, UnicodeDecodeError) as error:
-            raise InputError(
-                f"{path}: not a folder of classes or a report's labels file ({error})"
-            ) from error
-        if saved.version > LABELS_VERSION:
-            raise InputError(f"{path}: saved by a newer EchoSight; upgrade to read it")
-        reading = replace(self.reading, choice=saved.choice)
-        for entry in saved.labels:
-            source = Path(entry.source)
-            source = source if source.exists() else path.parent / source
-            try:
-                yield replace(entry.origin.cut(reading.open(source)), id=entry.id), entry.label
-            except InputError as error:
-                hint = (
-                    "" if source.exists() else "; enrol from the folder where the run was started"
-                )
-                yield failure(Path(entry.source), f"{error}{hint}"), entry.label
+            as_example(chip, self.reading.sensor)
+        except InputError as error:
+            self.complain(str(error))
+            return False
+        return True
 
 
 def save_keeping_previous(gallery: Gallery, path: Path, replaced: Gallery | None) -> Path | None:
-    """A gallery may be the only copy of its examples, so one that has others is set aside."""
-    kept = {example.amplitude.tobytes() for example in gallery.examples}
+    """A gallery may be the only copy of what was taught, so one that held more is set aside."""
     previous = None
-    if replaced and any(example.amplitude.tobytes() not in kept for example in replaced.examples):
+    if replaced and not _contents(replaced) <= _contents(gallery):
         previous = path.with_name(f"{path.stem}-{replaced.id[:8]}.gallery")
+        refuse_overwriting(previous, (), is_gallery)
+        previous.touch(path.stat().st_mode & 0o777)
         replaced.save(previous)
     gallery.save(path)
     return previous
+
+
+def _contents(gallery: Gallery) -> set[object]:
+    scenes = {(scene.fingerprint, scene.marks) for scene in gallery.scenes}
+    return {*scenes, *(example.amplitude.tobytes() for example in gallery.examples)}

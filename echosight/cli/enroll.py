@@ -1,5 +1,6 @@
 """The `enroll` command."""
 
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -22,6 +23,12 @@ def enroll(
         Path | None,
         typer.Argument(help="A folder with a subfolder a class, or a report's labels.json."),
     ] = None,
+    boxes: Annotated[
+        bool,
+        typer.Option(
+            "--boxes", help="The folder holds scenes with YOLO, COCO or Pascal VOC boxes."
+        ),
+    ] = False,
     unlabelled: Annotated[
         Path | None, typer.Option(help="An archive of chips to learn from too.")
     ] = None,
@@ -30,7 +37,11 @@ def enroll(
     ] = False,
     remove: Annotated[
         list[str] | None,
-        typer.Option(help="A class or example id to drop from the gallery. May be repeated."),
+        typer.Option(help="A class, example or scene to drop from the gallery. May be repeated."),
+    ] = None,
+    new_class: Annotated[
+        list[str] | None,
+        typer.Option(help="A name that is meant, though it looks like a slip. May be repeated."),
     ] = None,
     range_direction: o.RangeDirection = None,
     scale: o.Scale = None,
@@ -43,14 +54,20 @@ def enroll(
     backend: o.Backend = "auto",
     threads: o.Threads = None,
 ) -> None:
-    """Learn classes from a few examples each, and save them as a gallery."""
+    """Learn classes from a few examples or boxes each, and save them as a gallery."""
+    from echosight.batch.class_names import refuse_misspellings
     from echosight.batch.enrol import Gatherer, save_keeping_previous
     from echosight.opening import open_chain
-    from echosight_runtime.recognition.gallery import Gallery
+    from echosight_runtime.files.atomic import refuse_overwriting
+    from echosight_runtime.files.review import Review
+    from echosight_runtime.recognition.gallery import Gallery, is_gallery
 
-    if not (examples or remove or (add and unlabelled)):
-        raise InputError("give a folder of examples, or --remove")
-    existing = Gallery.load(out) if add or remove or out.exists() else None
+    if not (examples or (not boxes and (remove or (add and unlabelled)))):
+        raise InputError(
+            "give a folder of scenes" if boxes else "give a folder of examples, or --remove"
+        )
+    refuse_overwriting(out, filter(None, [examples, unlabelled]), is_gallery)
+    existing = Gallery.load(out) if add or remove or (out.exists() and out.stat().st_size) else None
     base = existing if add or remove else None
     stated = sensor_from(sensor, range_direction, scale, pixel_spacing)
     stated = stated.over(base.sensor) if base else stated
@@ -60,20 +77,57 @@ def enroll(
         problems.append(problem)
         say(f"error: {problem}")
 
+    gatherer = Gatherer(reading_from(stated, array, pairs, band), complain)
+    labelled, scenes = [], None
+    if examples and boxes:
+        scenes = gatherer.annotated(examples)
+    elif examples and examples.is_file():
+        review = Review.read(examples, stated, complain)
+        declared = [*review.saved.new_classes, *(new_class or ())]
+        refuse_misspellings(review.names, base.classes if base else (), declared)
+        if review.unnamed:
+            say(f"{review.unnamed} objects have no name, or 'unknown', and make no class")
+        labelled = gatherer.usable(review.chips())
+        scenes = review.scenes() if review.has_scenes else None
+    elif examples:
+        labelled = gatherer.usable(gatherer.foldered(examples, new_class or ()))
+    archive = gatherer.archive(unlabelled) if unlabelled else ()
+    chips, labels = [each.chip for each in labelled], [each.label for each in labelled]
     with open_chain(bundle, backend, threads) as chain:
-        gatherer = Gatherer(chain, reading_from(stated, array, pairs, band), complain)
-        labelled = gatherer.examples(examples) if examples else []
-        archive = gatherer.archive(unlabelled) if unlabelled else ()
-        chips, labels = [chip for chip, _ in labelled], [label for _, label in labelled]
-        gallery = chain.enrol(chips, labels, archive, base, remove or ())
+        if scenes is None:
+            gallery = chain.enrol(chips, labels, archive, base, remove or ())
+        else:
+            gallery = chain.teach(scenes, base and base.without(remove or ()), complain)
+            if chips or unlabelled:
+                gallery = chain.enrol(chips, labels, archive, gallery)
+    if gatherer.unannotated:
+        say(
+            f"{len(gatherer.unannotated)} scenes have no annotations, and were left out, such as "
+            f"{gatherer.unannotated[0]}; an empty .txt file of its name makes one background"
+        )
     if previous := save_keeping_previous(gallery, out, None if base else existing):
         say(f"{out} held other examples; that gallery is now {previous}")
-    _describe(gallery, out)
+    _describe(gallery, out, base)
     raise typer.Exit(1 if problems else 0)
 
 
-def _describe(gallery: "Gallery", path: Path) -> None:
-    say(f"{path}: " + ", ".join(f"{name} ({count})" for name, count in gallery.classes.items()))
+def _describe(gallery: "Gallery", path: Path, base: "Gallery | None") -> None:
+    from echosight.batch.class_names import lookalike
+
+    classes = ", ".join(f"{name} ({count})" for name, count in gallery.classes.items())
+    say(f"{path}: {classes or 'no classes'}")
+    for name in gallery.classes:
+        if base and name not in base.classes:
+            other = lookalike(name, gallery.classes)
+            doubt = f" It looks like {other!r}; undo it with --remove {name!r}" if other else ""
+            say(f"{name!r} is a new class.{doubt}")
+    if gallery.scenes:
+        kinds = Counter(mark.kind for scene in gallery.scenes for mark in scene.marks)
+        whole = sum(scene.reviewed for scene in gallery.scenes)
+        say(
+            f"the detector is taught from {kinds['object']} objects, {kinds['background']} "
+            f"rejected contacts, and the background of {whole} scenes"
+        )
     if gallery.learned:
         say(f"learned from {len(gallery.learned)} chips of the archive")
     if gallery.report.accuracy is not None:

@@ -141,7 +141,9 @@ def test_a_box_drawn_tighter_and_askew_is_known_better_for_the_examples_poses(
     pipeline, fleet, rng, monkeypatch
 ):
     images, labels = fleet.examples(2, rng)
-    boxes = [np.abs(image[38 - n : 84, 40 - 2 * n : 88]) for n, image in enumerate(images)]
+    boxes = [
+        np.abs(image[42 - 3 * n : 84, 44 - 4 * n : 86 + 2 * n]) for n, image in enumerate(images)
+    ]
     redrawn = [ndimage.rotate(box, 12, reshape=False, order=1)[3:-3, 3:-3] for box in boxes]
     varied = pipeline.classify(redrawn, pipeline.enroll(boxes, labels, **UP))
     monkeypatch.setattr(poses, "VARIED_UP_TO", 0)
@@ -152,6 +154,7 @@ def test_a_box_drawn_tighter_and_askew_is_known_better_for_the_examples_poses(
 
 def test_archives_help_though_unbalanced_and_mostly_clutter_and_strangers(pipeline, rng):
     ground, gains = [np.abs(clutter((96, 72), rng)) for _ in range(250)] + [np.zeros((9, 9))], []
+    rights = []
     for number in (206, 208, 210, 212):
         survey = simulated_survey(number, rng, views=70)
         views = [[each.amplitude for each in survey if each.label == str(n)] for n in range(7)]
@@ -166,8 +169,27 @@ def test_archives_help_though_unbalanced_and_mostly_clutter_and_strangers(pipeli
             for each in galleries
         )
         gains.append(taught - alone)
-        assert all(int(each.id.split()[1]) < len(objects) for each in galleries[1].learned)
-    assert np.mean(gains) > 0
+        places = [int(each.id.split()[1]) for each in galleries[1].learned]
+        assert len(places) > 60
+        assert max(places) < len(objects)
+        truths = np.repeat(list("abcdefg"), [48 - 6 * n for n in range(7)])[places]
+        rights.append(np.mean(truths == [each.label for each in galleries[1].learned]))
+    assert np.mean(gains) > 0.03
+    assert np.mean(rights) > 0.78
+
+
+def test_a_dense_archive_lifts_one_example_a_class_by_fifteen_points(pipeline, data, rng):
+    folders = sorted((data / "labelled/mstar/support").iterdir())[:5]
+    views = [[echosight.read(path)[0] for path in sorted(each.iterdir())] for each in folders]
+    views = [[group[index] for index in rng.permutation(len(group))] for group in views]
+    shown, asked, archive = (
+        [view for group in views for view in group[part]]
+        for part in (slice(1), slice(1, 21), slice(21, None))
+    )
+    galleries = [pipeline.enroll(shown, "abcde", pool, **UP) for pool in (None, archive)]
+    truths = np.repeat(list("abcde"), 20)
+    alone, taught = (accuracy(pipeline.classify(asked, each), truths) for each in galleries)
+    assert taught > alone + 0.15
 
 
 @pytest.mark.parametrize(("count", "least_recall"), [(500, 1), (8000, 0.95)])
@@ -185,7 +207,7 @@ def test_leave_one_out_is_what_refitting_without_each_example_gives(rng):
     features = rng.normal(size=(12, 6)) + np.eye(6)[np.arange(12) % 3]
     features /= np.linalg.norm(features, axis=1, keepdims=True)
     head = Head(Views(features, np.arange(12) % 3, np.arange(12)))
-    kernel = head.similarity(squared_distances(features, features)) + 0.03 * np.eye(12)
+    kernel = np.exp(head.decay * squared_distances(features, features)) + 0.03 * np.eye(12)
     for left_out, guess in enumerate(head.left_out_classes()):
         rest = np.delete(np.arange(12), left_out)
         weights = np.linalg.solve(kernel[np.ix_(rest, rest)], np.eye(3)[rest % 3])
@@ -237,7 +259,7 @@ def test_a_damaged_or_newer_gallery_is_refused(gallery_file, tmp_path):
     (tmp_path / "cut").write_bytes(gallery_file.read_bytes()[:-500])
     with pytest.raises(InputError, match="cut: not a gallery, or a damaged one"):
         Gallery.load(tmp_path / "cut")
-    np.savez(tmp_path / "new.npz", header=np.frombuffer(b'{"version": 2}', "u1"))
+    np.savez(tmp_path / "new.npz", header=np.frombuffer(b'{"version": 3}', "u1"))
     with pytest.raises(InputError, match="newer"):
         Gallery.load(tmp_path / "new.npz")
 

@@ -2,7 +2,7 @@
 
 An archive holds the aspects that the examples lack, and neighbouring aspects look alike. So each
 example is a source from which its class spreads along chains of neighbours, as in Poisson learning.
-The head's own opinion decides where no chain reaches, and overrules a chain that has crossed into
+The head's own score decides where no chain reaches, and overrules a chain that has crossed into
 another class. Chips that are neither like an enrolled class nor within its reach stay out.
 """
 
@@ -12,7 +12,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from echosight_runtime.arrays import BoolArray, FloatArray, IntArray
-from echosight_runtime.recognition.confidence import Witness
+from echosight_runtime.recognition.confidence import Classifier
 from echosight_runtime.recognition.head import Head, Views, squared_distances
 from echosight_runtime.recognition.neighbours import nearest_neighbours
 
@@ -26,11 +26,11 @@ ONE_WAY_LINK = 0.08  # against a mutual one
 
 # The share that leaks away at each link, so that a value carries about 1 / sqrt(leak) links.
 FAR_LEAK, NEAR_LEAK = 1e-3, 0.05
-OPINION = 0.3  # the weight of the head's scores, against the examples' own classes
-DOUBT = 0.15  # the lead with which a head of one example a class overrules a chain
-REACH = 0.5  # what being well within a class's reach adds to the chance of being known
-MIN_FAMILIAR = 0.7
-SURE_SHARE = 0.95
+HEAD_WEIGHT = 0.3  # the weight of the head's scores, against the examples' own classes
+OVERRULING_LEAD = 0.15  # the lead with which a head of one example a class overrules a chain
+REACH_BONUS = 0.5  # what being well within a class's reach adds to the chance of being known
+MIN_KNOWN = 0.7
+KEPT_SHARE = 0.95
 _CHUNK = 1024
 
 
@@ -52,21 +52,21 @@ def label_archive(
     # Each class gives out as much as it would take to fill an equal share of the archive.
     sources = np.zeros_like(scores)
     sources[count:] = (np.eye(classes) * count / classes / np.bincount(given))[given]
-    opinions = scores - scores.mean(axis=0) / 2  # less half of any bias toward one class
-    reach, opinions = np.hsplit(_spread(links, np.c_[sources, opinions], FAR_LEAK)[:count], 2)
-    votes = reach + OPINION * opinions
+    head_votes = scores - scores.mean(axis=0) / 2  # less half of any bias toward one class
+    reach, head_votes = np.hsplit(_spread(links, np.c_[sources, head_votes], FAR_LEAK)[:count], 2)
+    votes = reach + HEAD_WEIGHT * head_votes
     guesses, ordered = votes.argmax(axis=1), np.sort(np.c_[votes, np.zeros(count)], axis=1)
     margins = ordered[:, -1] - ordered[:, -2]
 
-    known = Witness(views, ground)(archive).probabilities(calibration)[:, 0]
+    known = Classifier(views, ground)(archive).probabilities(calibration)[:, 0]
     known = np.r_[known, np.ones(linked)]
     nearby = _spread(links, np.c_[known, scores], NEAR_LEAK)[:count]
-    familiar = nearby[:, 0] + REACH * np.minimum(reach.max(axis=1), 1) > MIN_FAMILIAR
+    familiar = nearby[:, 0] + REACH_BONUS * np.minimum(reach.max(axis=1), 1) > MIN_KNOWN
     lead = nearby[:, 1:].max(axis=1) - nearby[np.arange(count), 1 + guesses]
-    trusted = familiar & (lead < DOUBT / math.sqrt(np.median(sizes)))
-    most = min(MAX_PER_CLASS, max(1, MAX_LEARNED // classes))
+    trusted = familiar & (lead < OVERRULING_LEAD / math.sqrt(np.median(sizes)))
+    limit = min(MAX_PER_CLASS, max(1, MAX_LEARNED // classes))
     chosen = np.concatenate(
-        [_surest(margins, trusted & (guesses == n), most) for n in range(classes)]
+        [_surest(margins, trusted & (guesses == n), limit) for n in range(classes)]
     )
     return chosen, guesses[chosen]
 
@@ -124,8 +124,8 @@ def _scores(head: Head, points: FloatArray) -> FloatArray:
     return scores - scores.mean(axis=1, keepdims=True)
 
 
-def _surest(margins: FloatArray, members: BoolArray, most: int) -> IntArray:
-    """All but the least sure members, thinned evenly to `most`, so that hard ones stay too."""
+def _surest(margins: FloatArray, members: BoolArray, limit: int) -> IntArray:
+    """All but the least sure members, thinned evenly to `limit`, so that hard ones stay too."""
     ranked = np.flatnonzero(members)[np.argsort(-margins[members], kind="stable")]
-    count = round(SURE_SHARE * len(ranked))
-    return ranked[np.unique(np.linspace(0, count - 1, min(most, count), dtype=int))]
+    count = round(KEPT_SHARE * len(ranked))
+    return ranked[np.unique(np.linspace(0, count - 1, min(limit, count), dtype=int))]

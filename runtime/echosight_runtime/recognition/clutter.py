@@ -4,27 +4,28 @@ import numpy as np
 
 from echosight_runtime.acceleration.compiled import kernel
 from echosight_runtime.arrays import Array, FloatArray
-
-Box = tuple[int, int, int, int]
-"""Top, left, height and width."""
+from echosight_runtime.recognition.regions import Region
 
 _DIGIT_BITS = 11
 
 
-def plain(amplitude: Array) -> FloatArray:
+def for_kernels(amplitude: Array) -> FloatArray:
     """The one kind of array that kernels are compiled for."""
     return np.require(amplitude, np.float32, ["C", "W"])
 
 
 def clutter_level(amplitude: Array) -> float:
     """The median of the pixels that hold data, or 0 when none does."""
-    return level_in(plain(amplitude), (0, 0, len(amplitude), amplitude.shape[1]))
+    return level_in(for_kernels(amplitude), (0, 0, len(amplitude), amplitude.shape[1]))
 
 
 @kernel
-def level_in(amplitude: FloatArray, box: Box) -> float:
-    """Positive floats sort as their bits do, so the median is found a digit at a time."""
-    top, left, height, width = box
+def level_in(amplitude: FloatArray, region: Region) -> float:
+    """Positive floats sort as their bits do, so the median is found a digit at a time.
+
+    numba's own median takes nine times as long, which would be half of the time to name a chip.
+    """
+    top, left, height, width = region
     values, count = np.zeros(height * width + 1, np.float32), np.uint64(0)
     for row in range(top, top + height):
         for value in amplitude[row, left : left + width]:

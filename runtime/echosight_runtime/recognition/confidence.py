@@ -1,4 +1,8 @@
-"""How far to trust the head: clues that mean the same in any gallery, and their calibration."""
+"""How far to trust the head: two logistic regressions on ratios that mean the same in any gallery.
+
+One gives the probability that a chip is of an enrolled class. The other gives the probability
+that its nearest class is then the right one. Their weights are a bundle's `calibration`.
+"""
 
 from typing import NamedTuple
 
@@ -6,26 +10,66 @@ import numpy as np
 
 from echosight_runtime.acceleration.compiled import gil_kernel, inner_no_alloc, kernel
 from echosight_runtime.arrays import FloatArray, IntArray
-from echosight_runtime.recognition.head import Head, Views, squared_distances
+from echosight_runtime.recognition.head import Head, Views, class_scores, squared_distances
 
-CLUES = 14
+FARTHEST = 4.0  # the squared distance between opposite unit vectors
 
 
-class Testimony(NamedTuple):
+class Predictors(NamedTuple):
+    """What the regressions know of a chip. Distances are to its best class, and ratios are logs.
+
+    A bundle's weights follow this order, so a new predictor goes at the end.
+    """
+
+    constant: float
+    log_examples: float
+    lone_example: float
+    chance: float
+    """The probability that a blind guess is right."""
+    score: float
+    lead: float
+    """Over the second class."""
+    distance_to_scale: float
+    """Against the mean distance between any two examples."""
+    distance_to_spacing: float
+    """Against the usual distance from one of the class's examples to the next."""
+    distance_to_gap: float
+    """Against the usual distance from one of the class's examples to another class."""
+    rival_to_distance: float
+    ground_to_distance: float
+    remoteness: float
+    """How far the chip lies outside the gallery as a whole."""
+    score_by_examples: float
+    score_by_chance: float
+
+
+PREDICTORS = len(Predictors._fields)
+
+
+class ClassStatistics(NamedTuple):
+    """An entry for each class."""
+
+    examples: FloatArray
+    gains: FloatArray
+    spacings: FloatArray
+    gaps: FloatArray
+
+
+class Matches(NamedTuple):
     """A row for each chip."""
 
     classes: IntArray
     views: IntArray
     """The most similar of its class."""
-    clues: FloatArray
+    predictors: FloatArray
 
     def probabilities(self, calibration: FloatArray) -> FloatArray:
         """That it is of an enrolled class, and that its nearest class is then the right one."""
-        return _logistic(self.clues, calibration.reshape(CLUES, 2))
+        return _logistic(self.predictors, calibration.reshape(-1, 2))
 
 
-class Witness:
-    """A head, and what it takes to doubt it."""
+class Classifier:
+    """A head, and the statistics of its gallery that confidence needs."""
 
     def __init__(self, views: Views, ground: FloatArray, given: int | None = None) -> None:
         """ground: the features of windows with no object in them.
@@ -34,21 +78,21 @@ class Witness:
         """
         self._given = given or len(views.classes)
         between = squared_distances(views.features, views.features)
-        self.head = Head(views, between)
+        head = self.head = Head(views, between)
         apart = np.where(views.owners[:, None] != views.owners, between, np.inf)
         same = views.classes[:, None] == views.classes
-        reach = _typical(np.where(same, apart, np.inf).min(1), views, 0.7 * self.head.scale)
-        room = _typical(np.where(same, np.inf, apart).min(1), views, 0.9 * self.head.scale)
-        self._by_class = np.stack([reach, room, self.head.sizes, self.head.gains], axis=1)
+        spacings = _typical(np.where(same, apart, np.inf).min(1), views, 0.7 * head.scale)
+        gaps = _typical(np.where(same, np.inf, apart).min(1), views, 0.9 * head.scale)
+        self._statistics = ClassStatistics(head.sizes.astype(float), head.gains, spacings, gaps)
         # An enrolled class may itself be bare ground, such as water.
         to_ground = squared_distances(ground, views.features)
-        distinct = to_ground.min(1) > 0.6 * reach[views.classes[to_ground.argmin(1)]]
+        distinct = to_ground.min(1) > 0.6 * spacings[views.classes[to_ground.argmin(1)]]
         self._references = np.concatenate([views.features, ground[distinct]], dtype=np.float32)
 
-    def __call__(self, features: FloatArray) -> Testimony:
+    def __call__(self, features: FloatArray) -> Matches:
         head, features = self.head, np.ascontiguousarray(features, np.float32)
-        fitted = (head.weights, head.decay, head.scale, head.views.classes, self._by_class)
-        return Testimony(*_testify(features, self._references, self._given, *fitted))
+        fitted = (head.weights, head.decay, head.scale, head.views.classes, self._statistics)
+        return Matches(*_match(features, self._references, self._given, *fitted))
 
 
 def _typical(distances: FloatArray, views: Views, default: float) -> FloatArray:
@@ -62,19 +106,20 @@ def _typical(distances: FloatArray, views: Views, default: float) -> FloatArray:
 
 
 @gil_kernel
-def _logistic(clues: FloatArray, calibration: FloatArray) -> FloatArray:
-    chances = np.empty((len(clues), 2))
-    for chip in range(len(clues)):
+def _logistic(predictors: FloatArray, weights: FloatArray) -> FloatArray:
+    """An older bundle has weights for only the first predictors."""
+    chances = np.empty((len(predictors), 2))
+    for chip in range(len(predictors)):
         for question in range(2):
             odds = 0.0
-            for clue in range(CLUES):
-                odds += clues[chip, clue] * calibration[clue, question]
+            for index in range(min(len(weights), predictors.shape[1])):
+                odds += predictors[chip, index] * weights[index, question]
             chances[chip, question] = 0.5 + 0.5 * np.tanh(odds / 2)
     return chances
 
 
 @kernel
-def _testify(
+def _match(
     features: FloatArray,
     references: FloatArray,
     given: int,
@@ -82,65 +127,68 @@ def _testify(
     decay: float,
     scale: float,
     classes: IntArray,
-    by_class: FloatArray,
+    statistics: ClassStatistics,
 ) -> tuple[IntArray, IntArray, FloatArray]:
     """Chip by chip, without the threads and the batch-dependent rounding of BLAS."""
     guesses, views = np.zeros(len(features), np.intp), np.zeros(len(features), np.intp)
-    clues, distances = np.empty((len(features), CLUES)), np.empty(len(references), np.float32)
+    table = np.empty((len(features), PREDICTORS))
+    distances = np.empty((1, len(references)), np.float32)
     for chip in range(len(features)):
         for row in range(len(references)):
             product = np.float32(0)
             for index in range(features.shape[1]):
                 product += features[chip, index] * references[row, index]
-            distances[row] = max(2 - 2 * float(product), 0.0)
-        scores, least = np.zeros(weights.shape[1], np.float32), 5.0
-        for row in range(len(weights)):
-            similarity = np.exp(np.float32(decay) * distances[row])
-            for index in range(len(scores)):
-                scores[index] += similarity * weights[row, index]
-        guesses[chip] = _fill_clues(distances, classes, scores, scale, by_class, clues[chip])
+            distances[0, row] = max(2 - 2 * float(product), 0.0)
+        scores = class_scores(distances, weights, decay)[0]
+        best = guesses[chip] = scores.argmax()
+        predictors = _predictors(best, distances[0], classes, scores, scale, statistics)
+        for index in range(PREDICTORS):
+            table[chip, index] = predictors[index]
+        least = np.float32(2 * FARTHEST)
         for row in range(given):
-            if classes[row] == guesses[chip] and distances[row] < least:
-                views[chip], least = row, distances[row]
-    return guesses, views, clues
+            if classes[row] == best and distances[0, row] < least:
+                views[chip], least = row, distances[0, row]
+    return guesses, views, table
 
 
 @inner_no_alloc
-def _fill_clues(
+def _predictors(
+    best: int,
     distances: FloatArray,
     classes: IntArray,
     scores: FloatArray,
     scale: float,
-    by_class: FloatArray,
-    clues: FloatArray,
-) -> int:
-    """Returns the class that they are about."""
-    best = 0
-    for index in range(len(scores)):
-        best = index if scores[index] > scores[best] else best
-    reach, room, size = by_class[best, 0], by_class[best, 1], by_class[best, 2]
-    score = scores[best] / by_class[best, 3]
-    own = other = ground = 4.0
-    mean = runner_up = 0.0
-    for index in range(len(distances)):
-        if index >= len(classes):
-            ground = min(ground, distances[index])
-        elif classes[index] == best:
+    statistics: ClassStatistics,
+) -> Predictors:
+    """distances: to each view, and then to each window of bare ground."""
+    own = rival = ground = FARTHEST
+    mean = second_score = 0.0
+    for index in range(len(classes)):
+        if classes[index] == best:
             own = min(own, distances[index])
         else:
-            other = min(other, distances[index])
-        mean += distances[index] / len(classes) if index < len(classes) else 0
+            rival = min(rival, distances[index])
+        mean += distances[index] / len(classes)
+    for index in range(len(classes), len(distances)):
+        ground = min(ground, distances[index])
     for index in range(len(scores)):
-        runner_up = (
-            runner_up if index == best else max(runner_up, scores[index] / by_class[index, 3])
-        )
-    own, shots = max(own, 0.05 * scale), np.log(min(size, 50))
-    rivals = len(scores) > 1
-    clues[0], clues[1], clues[2], clues[3] = 1, shots, size == 1, 1 / len(scores)
-    clues[4], clues[5] = score, score - runner_up
-    clues[6], clues[7], clues[8] = np.log(own / scale), np.log(own / reach), np.log(own / room)
-    clues[9] = rivals * np.log(max(other, 0.05 * scale) / own)
-    clues[10] = min(np.log(max(ground, 0.01) / own), 0.25)
-    clues[11] = max(np.log(mean / scale + 1e-3), 0)
-    clues[12], clues[13] = score * shots, score / len(scores)
-    return best
+        if index != best:
+            second_score = max(second_score, scores[index] / statistics.gains[index])
+    score, examples = scores[best] / statistics.gains[best], statistics.examples[best]
+    own, log_examples = max(own, 0.05 * scale), np.log(min(examples, 50))
+    return Predictors(
+        constant=1.0,
+        log_examples=log_examples,
+        lone_example=1.0 if examples == 1 else 0.0,
+        chance=1 / len(scores),
+        score=score,
+        lead=score - second_score,
+        distance_to_scale=np.log(own / scale),
+        distance_to_spacing=np.log(own / statistics.spacings[best]),
+        distance_to_gap=np.log(own / statistics.gaps[best]),
+        rival_to_distance=(len(scores) > 1) * np.log(max(rival, 0.05 * scale) / own),
+        ground_to_distance=min(np.log(max(ground, 0.01) / own), 0.25),
+        remoteness=max(np.log(mean / scale + 1e-3), 0.0),
+        score_by_examples=score * log_examples,
+        score_by_chance=score / len(scores),
+    )

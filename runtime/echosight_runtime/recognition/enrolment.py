@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from echosight_runtime.arrays import FloatArray
@@ -13,11 +14,12 @@ from echosight_runtime.data.chip import Chip, Sensor
 from echosight_runtime.data.pixels import clean_pixels
 from echosight_runtime.errors import InputError
 from echosight_runtime.recognition.examples import Example, at_spacing, compact
-from echosight_runtime.recognition.framing import choose_framing
+from echosight_runtime.recognition.framing import framing_for
 from echosight_runtime.recognition.gallery import Confusion, EnrolmentReport, Gallery
 from echosight_runtime.recognition.head import Head, Views
 from echosight_runtime.recognition.poses import TRUE_POSES, plan_views
 from echosight_runtime.recognition.recogniser import Extractor, embed_examples, labelled_views
+from echosight_runtime.recognition.regions import Region
 from echosight_runtime.recognition.window import Framing
 
 MAX_EXAMPLES = 5_000
@@ -34,31 +36,48 @@ def enrol(
     base: Gallery | None = None,
     remove: Collection[str] = (),
 ) -> Gallery:
-    """With `base`, keep its examples, less the classes and ids in `remove`."""
-    kept = _remaining(base, remove)
+    """With `base`, keep all that it holds, less the classes and ids in `remove`."""
     if len(chips) != len(labels):
         raise InputError(f"{len(chips)} chips but {len(labels)} labels")
-    if not 0 < len(kept) + len(chips) <= MAX_EXAMPLES:
+    if not base and not all(chip.range_direction or chip.detection for chip in chips):
         raise InputError(
-            f"a gallery needs from 1 to {MAX_EXAMPLES:,} examples, not {len(kept) + len(chips):,}"
+            "enrolment must know which way shadows point in the chips: give range_direction "
+            "(--range-direction) as up, down, left or right"
         )
-    sensor = _common_sensor(chips, base)
-    given = [
-        Example(
-            chip.id or f"example {len(kept) + index}", label, example_amplitude(chip, sensor, index)
-        )
-        for index, (chip, label) in enumerate(zip(chips, labels, strict=True))
-    ]
-    framing = choose_framing([each.amplitude.astype(np.float32) for each in kept + given])
-    given = [replace(e, amplitude=compact(e.amplitude, framing, EXAMPLE_FIELDS)) for e in given]
+    base = (base or empty_gallery()).without(remove)
+    count = len(base.examples) + len(chips)
+    if count > MAX_EXAMPLES or not (count or base.scenes):
+        raise InputError(f"a gallery needs from 1 to {MAX_EXAMPLES:,} examples, not {count:,}")
+    sensor = base.sensor if base.examples else common_sensor(chips).over(base.sensor)
+    given = []
+    for index, (chip, label) in enumerate(zip(chips, labels, strict=True)):
+        name = chip.id or f"example {len(base.examples) + index}"
+        given.append(replace(as_example(chip, sensor, index), id=name, label=label))
+    return with_examples(replace(base, sensor=sensor), given, extractor, archive)
+
+
+def empty_gallery() -> Gallery:
+    return Gallery((), Sensor(), Framing(None, 1.0), EnrolmentReport(None, []))
+
+
+def with_examples(
+    base: Gallery, given: Sequence[Example], extractor: Extractor, archive: Iterable[Chip] = ()
+) -> Gallery:
+    """The gallery that `base` becomes with these further examples, fitted afresh."""
+    if len(base.examples) + len(given) > MAX_EXAMPLES:
+        raise InputError(f"a gallery may hold at most {MAX_EXAMPLES:,} examples")
+    if not (base.examples or given):
+        return replace(base, report=EnrolmentReport(None, []), learned=(), features={})
+    framing = framing_for([*base.examples, *given], base.framing)
+    framing = msgspec.structs.replace(framing, any_way_up=not base.sensor.range_direction)
+    given = [compact(each, framing, EXAMPLE_FIELDS) for each in given]
     # The same pixels given again are a corrected label, not a second example.
-    fresh = {each.amplitude.tobytes() for each in given}
-    examples = (*(each for each in kept if each.amplitude.tobytes() not in fresh), *given)
+    fresh = set(map(_identity, given))
+    examples = (*(each for each in base.examples if _identity(each) not in fresh), *given)
     features = embed_examples(examples, framing, extractor)
     views, ground = labelled_views(examples, framing, features)
     names = sorted({example.label for example in examples})
-    earlier = [each for each in base.learned if each.label not in remove] if base else []
-    pool, pool_features = _embed_archive(earlier, archive, sensor, framing, extractor)
+    pool, pool_features = _embed_archive(base.learned, archive, base.sensor, framing, extractor)
     chosen = classes = np.empty(0, int)
     if pool:
         from echosight_runtime.recognition.archive import label_archive  # scipy.sparse loads slowly
@@ -66,31 +85,25 @@ def enrol(
         poses, _ = plan_views([example.label for example in examples], framing)
         linked = int(np.sum(poses < TRUE_POSES))
         chosen, classes = label_archive(views, linked, ground, pool_features, extractor.calibration)
-    learned = tuple(replace(pool[i], label=names[c]) for i, c in zip(chosen, classes, strict=True))
-    cache = {extractor.id: np.concatenate([features, pool_features[chosen]])}
-    return Gallery(examples, sensor, framing, _report(views, names), learned, cache)
+    return replace(
+        base,
+        examples=examples,
+        framing=framing,
+        report=_report(views, names),
+        learned=tuple(
+            replace(pool[i], label=names[c]) for i, c in zip(chosen, classes, strict=True)
+        ),
+        features={extractor.id: np.concatenate([features, pool_features[chosen]])},
+        corrections=dict(base.corrections),
+    )
 
 
-def _remaining(base: Gallery | None, remove: Collection[str]) -> list[Example]:
-    examples = base.examples if base else ()
-    if strangers := set(remove) - {name for each in examples for name in (each.label, each.id)}:
-        raise InputError(f"the gallery has no class or example {min(strangers)!r} to remove")
-    return [each for each in examples if each.label not in remove and each.id not in remove]
-
-
-def _common_sensor(chips: Sequence[Chip], base: Gallery | None) -> Sensor:
-    """What the gallery already records, or else what most of the chips state."""
-    if base:
-        return base.sensor
+def common_sensor(chips: Sequence[Chip]) -> Sensor:
+    """What most of the chips state."""
 
     def commonest(values: Iterable[Any]) -> Any:
         return next((value for value, _ in Counter(values).most_common() if value), None)
 
-    if not all(chip.range_direction for chip in chips):
-        raise InputError(
-            "enrolment must know which way shadows point in the chips: give range_direction "
-            "(--range-direction) as up, down, left or right"
-        )
     return Sensor(
         range_direction=commonest(chip.range_direction for chip in chips),
         scale=commonest(c.scale or "amplitude" for c in chips if not c.is_complex) or "amplitude",
@@ -98,23 +111,27 @@ def _common_sensor(chips: Sequence[Chip], base: Gallery | None) -> Sensor:
     )
 
 
-def example_amplitude(chip: Chip, sensor: Sensor, index: int) -> FloatArray:
-    """A chip's upright amplitude at the sensor's spacing. Refuses what cannot be an example."""
+def as_example(chip: Chip, sensor: Sensor, index: int = 0) -> Example:
+    """A chip upright and at the sensor's spacing, as yet unlabelled. Refuses what cannot be one."""
     try:
         chip = chip.with_defaults(**sensor.facts()).loaded()
         pixels = clean_pixels(chip, chip.range_direction or "up")
         if pixels.misstated:
             raise InputError("many values are negative; if they are decibels, give that as scale")
-        amplitude = at_spacing(pixels.amplitude, chip.spacing_m, sensor.spacing_m)
+        amplitude, box = at_spacing(chip, pixels, sensor.spacing_m)
         if amplitude.min() == amplitude.max():
             raise InputError("the chip is empty")
     except InputError as error:
         raise InputError(f"{chip.id or f'chip {index}'}: {error}") from error
-    return amplitude
+    return Example(chip.id or "", "", amplitude, box)
+
+
+def _identity(example: Example) -> tuple[bytes, Region | None]:
+    return example.amplitude.tobytes(), example.box
 
 
 def _embed_archive(
-    earlier: list[Example],
+    earlier: Sequence[Example],
     archive: Iterable[Chip],
     sensor: Sensor,
     framing: Framing,
@@ -126,12 +143,11 @@ def _embed_archive(
         if index == MAX_ARCHIVED:
             raise InputError(f"an archive may hold at most {MAX_ARCHIVED:,} chips")
         try:
-            amplitude = example_amplitude(chip, sensor, index)
+            example = as_example(chip, sensor, index)
         except InputError:
             continue  # nobody vouched for it, and it has nothing to teach
-        pool.append(
-            Example(chip.id or f"archive {index}", "", compact(amplitude, framing, ARCHIVE_FIELDS))
-        )
+        example = replace(example, id=chip.id or f"archive {index}")
+        pool.append(compact(example, framing, ARCHIVE_FIELDS))
     batches = [pool[start : start + 256] for start in range(0, len(pool), 256)] or [[]]
     windows = (
         np.array([each.window(framing, extractor.side) for each in batch]) for batch in batches

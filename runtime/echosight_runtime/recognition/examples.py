@@ -1,17 +1,19 @@
 """The pixels that a gallery keeps, and the windows that it makes of them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from echosight_runtime.acceleration.compiled import kernel
 from echosight_runtime.arrays import Array, FloatArray
-from echosight_runtime.data.pixels import data_bounds
+from echosight_runtime.data.chip import Chip
+from echosight_runtime.data.pixels import Pixels, data_bounds
 from echosight_runtime.errors import InputError
+from echosight_runtime.recognition.regions import Region, inside, own_box, padded, within
 from echosight_runtime.recognition.window import Framing, cut_window, field_of_view
 
-KEPT_SIDE_PX = 256
+KEPT_PX = 64  # of a box's side, for each field of view that is kept
 WIDEST_SPACING_RATIO = 16
 GROUND_WINDOWS = 20
 LAYOUT_CELLS = 16
@@ -23,17 +25,42 @@ class Example:
     id: str
     label: str
     amplitude: Array
-    """Upright float16 at the gallery's pixel spacing, at most 1."""
+    """Upright, at the gallery's pixel spacing, and at most 1. A gallery keeps float16."""
+    box: Region | None = None
+    """Where its object is, if it was boxed in a scene."""
+    scene: str | None = None
+    """The fingerprint of that scene, if the gallery was taught from it."""
 
     def window(self, framing: Framing, side: int) -> FloatArray:
-        return cut_window(self.amplitude, framing, side)
+        return cut_window(self.amplitude, framing, side, self.box)
+
+    def field(self, framing: Framing) -> FloatArray:
+        return field_of_view(self.amplitude, framing, self.box).astype(np.float32)
+
+    @property
+    def object_shape(self) -> tuple[int, int]:
+        """That of its box, or else of all its pixels."""
+        return self.box[2:] if self.box else (len(self.amplitude), self.amplitude.shape[1])
 
 
 def at_spacing(
+    chip: Chip, pixels: Pixels, want: tuple[float, float] | None
+) -> tuple[FloatArray, Region | None]:
+    """The part of a chip's upright amplitude that holds data, and a contact's own box in that.
+
+    They are resampled if both the chip's spacing and `want` are known.
+    """
+    whole, box = pixels.amplitude, own_box(chip, pixels.direction)
+    rows, columns = data_bounds(whole)
+    part = np.ascontiguousarray(whole[rows, columns])
+    amplitude = _resampled(part, chip.spacing_m, want)
+    kept = (int(rows.start or 0), int(columns.start or 0), len(part), part.shape[1])
+    return amplitude, box and within(box, kept, amplitude.shape)
+
+
+def _resampled(
     amplitude: FloatArray, have: tuple[float, float] | None, want: tuple[float, float] | None
 ) -> FloatArray:
-    """The part of an upright amplitude that holds data, resampled if both spacings are known."""
-    amplitude = np.ascontiguousarray(amplitude[data_bounds(amplitude)])
     if have is None or want is None:
         return amplitude
     ratios = (have[0] / want[0], have[1] / want[1])
@@ -48,15 +75,25 @@ def at_spacing(
     return np.abs(_resized(amplitude, rows, columns, "BICUBIC"))
 
 
-def compact(amplitude: FloatArray, framing: Framing, margin: float) -> Array:
-    """What is worth keeping of a chip: `margin` fields of view round its object, or a small box."""
-    if framing.field_px is not None:
-        wider = (margin * framing.field_px[0], margin * framing.field_px[1])
-        amplitude = field_of_view(amplitude, Framing(wider, framing.ceiling))
-    elif max(amplitude.shape) > margin * KEPT_SIDE_PX / 4:
-        rows, columns = (min(side, int(margin * KEPT_SIDE_PX / 4)) for side in amplitude.shape)
+def compact(example: Example, framing: Framing, fields: float) -> Example:
+    """With only what is worth keeping: so many fields of view round its object, or a small box."""
+    amplitude, box, longest = example.amplitude, example.box, int(fields * KEPT_PX)
+    if box:
+        part = padded(box, *(max(side // 4, longest // 3) for side in box[2:]), amplitude.shape)
+        shape = [
+            round(n * min(longest / side, 1)) for n, side in zip(part[2:], box[2:], strict=True)
+        ]
+        amplitude = _resized(inside(amplitude, part), shape[0], shape[1], "BOX")
+        box = within(box, part, amplitude.shape)
+    elif framing.field_px is not None:
+        rows, columns = framing.field_px
+        amplitude = field_of_view(amplitude, framing.with_field((fields * rows, fields * columns)))
+    elif max(amplitude.shape) > longest:
+        rows, columns = (min(side, longest) for side in amplitude.shape)
         amplitude = _resized(amplitude, rows, columns, "BOX")
-    return (amplitude / (amplitude.max() or 1)).astype(np.float16)
+    return replace(
+        example, amplitude=(amplitude / (amplitude.max() or 1)).astype(np.float16), box=box
+    )
 
 
 def _resized(amplitude: FloatArray, rows: int, columns: int, method: str) -> FloatArray:
@@ -81,7 +118,8 @@ def ground_windows(examples: Sequence[Example], framing: Framing, side: int) -> 
     """Windows with no object: plain speckle, and the examples' own corners spread out."""
     rng, windows = np.random.default_rng(0), []
     for index in range(GROUND_WINDOWS):
-        amplitude = examples[index * len(examples) // GROUND_WINDOWS].amplitude.astype(np.float32)
+        example = examples[index * len(examples) // GROUND_WINDOWS]
+        amplitude = example.amplitude.astype(np.float32)
         if index % 5 == 0:
             ground = rng.rayleigh(1, amplitude.shape).astype(np.float32)
         else:
@@ -90,7 +128,7 @@ def ground_windows(examples: Sequence[Example], framing: Framing, side: int) -> 
             rows, columns = (max(1, round(n * rng.uniform(0.2, 0.33))) for n in amplitude.shape)
             rest = [(0, len(amplitude) - rows), (0, amplitude.shape[1] - columns)]
             ground = np.pad(corner[:rows, :columns], rest, "symmetric")
-        windows.append(cut_window(ground, framing, side))
+        windows.append(replace(example, amplitude=ground).window(framing, side))
     return np.array(windows)
 
 

@@ -3,6 +3,7 @@
 import io
 import zipfile
 from collections import Counter
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import sha256
@@ -13,12 +14,14 @@ import numpy as np
 
 from echosight_runtime.arrays import Array
 from echosight_runtime.data.chip import Sensor
+from echosight_runtime.detection.teaching.scenes import Mark, Patch, TaughtScene
 from echosight_runtime.errors import InputError
 from echosight_runtime.files.atomic import whole_file
 from echosight_runtime.recognition.examples import Example
+from echosight_runtime.recognition.regions import Region
 from echosight_runtime.recognition.window import Framing
 
-VERSION = 1
+VERSION = 2
 MAX_FILE_BYTES = 2**31
 
 
@@ -39,20 +42,40 @@ class _Entry(msgspec.Struct, array_like=True):
     id: str
     label: str
     shape: tuple[int, int]
+    box: Region | None = None
+    scene: str | None = None
+
+
+class _PatchEntry(msgspec.Struct, array_like=True):
+    level: int
+    top: int
+    left: int
+    shape: tuple[int, int]
+
+
+class _SceneEntry(msgspec.Struct):
+    id: str
+    fingerprint: str
+    marks: tuple[Mark, ...]
+    reviewed: bool
+    patches: list[_PatchEntry]
 
 
 class _Header(msgspec.Struct):
+    """The pixels of its examples, learned chips and patches follow in that order."""
+
     version: int
     sensor: Sensor
     framing: Framing
     report: EnrolmentReport
     examples: list[_Entry]
     learned: list[_Entry]
+    scenes: list[_SceneEntry] = []  # version 1 had none
 
 
 @dataclass(frozen=True, eq=False)
 class Gallery:
-    """It keeps the examples' pixels, so that any bundle can use it."""
+    """It keeps the pixels of all that was taught, so that any bundle can use it."""
 
     examples: tuple[Example, ...]
     sensor: Sensor
@@ -63,6 +86,10 @@ class Gallery:
     """Chips of an unlabelled archive, with the labels that the model gave them."""
     features: dict[str, Array] = field(default_factory=dict, repr=False)
     """By the id of the bundle that made them. Only a cache."""
+    scenes: tuple[TaughtScene, ...] = ()
+    """The boxes and background that teach the detector."""
+    corrections: dict[str, Array] = field(default_factory=dict, repr=False)
+    """To the detector's head, by the id of the bundle that they were fitted for. Only a cache."""
 
     @cached_property
     def classes(self) -> dict[str, int]:
@@ -74,10 +101,34 @@ class Gallery:
         digest = sha256(msgspec.json.encode([self.sensor, self.framing]))
         for example in self.examples + self.learned:
             digest.update(example.label.encode() + example.amplitude.tobytes())
+            digest.update(msgspec.json.encode(example.box) if example.box else b"")
+        for scene in self.scenes:
+            digest.update(msgspec.json.encode([scene.fingerprint, scene.marks, scene.reviewed]))
         return digest.hexdigest()[:16]
 
     def __repr__(self) -> str:
-        return f"Gallery({self.classes})"
+        scenes = f", scenes={len(self.scenes)}" if self.scenes else ""
+        return f"Gallery({self.classes}{scenes})"
+
+    def without(self, names: Collection[str]) -> "Gallery":
+        """Less these classes, examples and scenes. It has yet to be fitted again.
+
+        A removed object is no longer sought, but neither does it become background.
+        """
+        held = {name for each in self.examples for name in (each.label, each.id)}
+        held |= {each.id for each in self.scenes}
+        marked = {mark.id for each in self.scenes for mark in each.marks}
+        if strangers := set(names) - held - marked:
+            raise InputError(f"the gallery has no class or example {min(strangers)!r} to remove")
+        if not names:
+            return self
+        dropped = {scene.fingerprint for scene in self.scenes if scene.id in names}
+        examples, learned = (
+            tuple(e for e in part if not (e.label in names or e.id in names or e.scene in dropped))
+            for part in (self.examples, self.learned)
+        )
+        scenes = tuple(scene.without(names) for scene in self.scenes if scene.id not in names)
+        return Gallery(examples, self.sensor, self.framing, self.report, learned, scenes=scenes)
 
     def save(self, path: Path | str) -> None:
         with whole_file(Path(path)) as draft:
@@ -95,19 +146,20 @@ class Gallery:
             raise InputError(f"{path}: {error}") from error
 
     def to_bytes(self) -> bytes:
-        labelled, learned = (
-            [
-                _Entry(each.id, each.label, (len(each.amplitude), each.amplitude.shape[1]))
-                for each in part
-            ]
+        examples, learned = (
+            [_Entry(e.id, e.label, _shape(e.amplitude), e.box, e.scene) for e in part]
             for part in (self.examples, self.learned)
         )
-        header = _Header(VERSION, self.sensor, self.framing, self.report, labelled, learned)
+        scenes = [_scene_entry(scene) for scene in self.scenes]
+        header = _Header(VERSION, self.sensor, self.framing, self.report, examples, learned, scenes)
+        images = [each.amplitude for each in self.examples + self.learned]
+        images += [patch.roots for scene in self.scenes for patch in scene.patches]
         arrays = {
             "header": np.frombuffer(msgspec.json.encode(header), np.uint8),
-            "pixels": np.concatenate([e.amplitude.ravel() for e in self.examples + self.learned]),
-            **{f"features-{bundle}": cached for bundle, cached in list(self.features.items())[-1:]},
+            "pixels": np.concatenate([image.ravel() for image in images]),
         }
+        for kind, cache in (("features", self.features), ("corrections", self.corrections)):
+            arrays |= {f"{kind}-{bundle}": rows for bundle, rows in list(cache.items())[-1:]}
         stream = io.BytesIO()
         np.savez(stream, **arrays)  # type: ignore[arg-type]
         return stream.getvalue()
@@ -132,20 +184,43 @@ class Gallery:
             raise InputError("saved by a newer EchoSight; upgrade to open it")
         header = msgspec.convert(content, _Header)
         entries = header.examples + header.learned
-        ends = np.cumsum([entry.shape[0] * entry.shape[1] for entry in entries])
-        examples = tuple(
-            Example(entry.id, entry.label, pixels.reshape(entry.shape))
-            for entry, pixels in zip(
-                entries, np.split(arrays.pop("pixels"), ends[:-1]), strict=True
-            )
+        shapes = [each.shape for each in entries]
+        shapes += [patch.shape for scene in header.scenes for patch in scene.patches]
+        parts = np.split(arrays["pixels"], np.cumsum(np.prod(shapes, axis=1))[:-1])
+        images = (part.reshape(shape) for part, shape in zip(parts, shapes, strict=True))
+        examples, learned = (
+            tuple(Example(e.id, e.label, next(images), e.box, e.scene) for e in part)
+            for part in (header.examples, header.learned)
         )
-        count = len(header.examples)
-        features = {name.removeprefix("features-"): cached for name, cached in arrays.items()}
-        return cls(
-            examples[:count],
-            header.sensor,
-            header.framing,
-            header.report,
-            examples[count:],
-            features,
-        )
+        scenes = tuple(_scene(entry, images) for entry in header.scenes)
+        # Version 1 cut the windows of small examples in another way.
+        features = _cache(arrays, "features-") if header.version > 1 else {}
+        facts = (header.sensor, header.framing, header.report)
+        return cls(examples, *facts, learned, features, scenes, _cache(arrays, "corrections-"))
+
+
+def is_gallery(path: Path) -> bool:
+    """Of any version, and even if its pixels are damaged."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return {"header.npy", "pixels.npy"} <= set(archive.namelist())
+    except zipfile.BadZipFile:
+        return False
+
+
+def _shape(image: Array) -> tuple[int, int]:
+    return len(image), image.shape[1]
+
+
+def _scene_entry(scene: TaughtScene) -> _SceneEntry:
+    patches = [_PatchEntry(p.level, p.top, p.left, _shape(p.roots)) for p in scene.patches]
+    return _SceneEntry(scene.id, scene.fingerprint, scene.marks, scene.reviewed, patches)
+
+
+def _scene(entry: _SceneEntry, images: Iterator[Array]) -> TaughtScene:
+    patches = tuple(Patch(p.level, p.top, p.left, next(images)) for p in entry.patches)
+    return TaughtScene(entry.id, entry.fingerprint, entry.marks, entry.reviewed, patches)
+
+
+def _cache(arrays: dict[str, Array], prefix: str) -> dict[str, Array]:
+    return {name[len(prefix) :]: rows for name, rows in arrays.items() if name.startswith(prefix)}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
+from echosight_runtime.acceleration.compiled import kernel
 from echosight_runtime.arrays import FloatArray, IntArray
 
 SHARPNESS = 1.2
@@ -52,15 +53,14 @@ class Head:
         self.decay = -SHARPNESS / self.scale
         self.gains = (self.sizes / np.exp(np.log(self.sizes).mean())) ** -SIZE_CORRECTION
         self._targets = np.diag(self.gains)[views.classes]
-        self._factor = linalg.cho_factor(self.similarity(between) + RIDGE * np.eye(len(between)))
+        self._factor = linalg.cho_factor(
+            np.exp(between * self.decay) + RIDGE * np.eye(len(between))
+        )
         self.weights = linalg.cho_solve(self._factor, self._targets).astype(np.float32, "C")
 
-    def similarity(self, distances: FloatArray) -> FloatArray:
-        return np.exp(distances * self.decay)
-
     def scores(self, distances: FloatArray) -> FloatArray:
-        """From squared distances to each view, on the last axis, to a score a class."""
-        return self.similarity(distances) @ self.weights
+        """From squared distances, (chips, views), to scores, (chips, classes)."""
+        return class_scores(np.ascontiguousarray(distances, np.float32), self.weights, self.decay)
 
     def left_out_classes(self) -> IntArray:
         """The class that each example would get if it were not in the gallery."""
@@ -71,3 +71,15 @@ class Head:
             missed = np.linalg.solve(inverse[np.ix_(own, own)], self.weights[own])
             guesses.append((self._targets[own] - missed)[0].argmax())
         return np.array(guesses)
+
+
+@kernel
+def class_scores(distances: FloatArray, weights: FloatArray, decay: float) -> FloatArray:
+    """Not a matrix product, whose rounding would make a result depend on the rest of its batch."""
+    scores = np.zeros((len(distances), weights.shape[1]), np.float32)
+    for chip in range(len(distances)):
+        for view in range(len(weights)):
+            similarity = np.exp(np.float32(decay) * distances[chip, view])
+            for index in range(weights.shape[1]):
+                scores[chip, index] += similarity * weights[view, index]
+    return scores

@@ -1,20 +1,42 @@
 """Where the object is in a chip."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from echosight_runtime.acceleration.compiled import inner, kernel
 from echosight_runtime.arrays import FloatArray
-from echosight_runtime.recognition.clutter import Box, clutter_level, level_in, plain
+from echosight_runtime.recognition.clutter import clutter_level, for_kernels, level_in
+from echosight_runtime.recognition.regions import Region
 
-OBJECT_ROW = 0.62  # an object sits this far down its field, leaving room for the shadow
+Point = tuple[float, float]
+"""Row and column."""
+ANYWHERE: Point = (-1.0, -1.0)
 
 
-def object_centre(amplitude: FloatArray) -> tuple[float, float]:
+class Field(NamedTuple):
+    """A field of view, and how it is put on an object."""
+
+    rows: int
+    columns: int
+    object_row: float
+    """How far down the field the object sits, as a share of its height."""
+    bright: float
+    """The amplitude, in clutter medians, from which a pixel belongs to an object."""
+
+
+def object_centre(amplitude: FloatArray) -> Point:
     """The row and column of the brightest object, or the chip's middle if nothing stands out."""
-    amplitude, (rows, columns) = plain(amplitude), amplitude.shape
+    amplitude, (rows, columns) = for_kernels(amplitude), amplitude.shape
     cell, level = max(1, min(rows, columns, 128) // 16), clutter_level(amplitude)
+    cells = amplitude[: rows // cell * cell, : columns // cell * cell]
+    cells = cells.reshape(rows // cell, cell, -1, cell).mean(axis=(1, 3))
+    # Where most of a chip lies in a hill's shadow, the ground that is lit is no object.
+    if len(lit := cells[cells > 2 * level]) > 0.12 * cells.size:
+        level = float(np.median(lit))
+        if lit.max() < 4 * level:
+            return (rows - 1) / 2, (columns - 1) / 2
     if amplitude.max() <= 4.5 * level:  # speckle alone seldom passes this
         return (rows - 1) / 2, (columns - 1) / 2
     bright = max(3 * level, math.sqrt(level * float(amplitude.max())))
@@ -24,25 +46,26 @@ def object_centre(amplitude: FloatArray) -> tuple[float, float]:
 
 
 @kernel
-def place_field(amplitude: FloatArray, height: int, width: int, bright: float) -> Box:
-    """Put a field on the brightest object, as far as the chip's edges allow.
+def place_field(amplitude: FloatArray, field: Field, start: Point) -> tuple[Region, Point]:
+    """Put a field on an object, as far as the chip's edges allow. Also returns the object's centre.
 
-    bright: the amplitude, in clutter medians, from which a pixel belongs to an object.
+    The object is the one at `start`, or the brightest if that is `ANYWHERE`.
     """
-    height, width = min(height, len(amplitude)), min(width, amplitude.shape[1])
-    if (height, width) == amplitude.shape:
-        return 0, 0, height, width
-    row, column = _brightest_cell(amplitude, max(1, height // 10), max(1, width // 8))
+    height, width = min(field.rows, len(amplitude)), min(field.columns, amplitude.shape[1])
+    row, column = start
+    if row < 0:
+        row, column = _brightest_cell(amplitude, max(1, height // 10), max(1, width // 8))
     # Twice, so that the clutter level is taken round the object, wherever the search began.
     for _ in range(2):
-        level = level_in(amplitude, _around(amplitude, row, column, height, width))
-        row, column = _centroid(amplitude, row, column, 0.36 * height, 0.45 * width, bright * level)
-    return _around(amplitude, row, column, height, width)
+        bright = field.bright * level_in(amplitude, _around(amplitude, row, column, field))
+        row, column = _centroid(amplitude, row, column, 0.36 * height, 0.45 * width, bright)
+    return _around(amplitude, row, column, field), (row, column)
 
 
 @inner
-def _around(amplitude: FloatArray, row: float, column: float, height: int, width: int) -> Box:
-    top = min(max(round(row + 0.5 - OBJECT_ROW * height), 0), len(amplitude) - height)
+def _around(amplitude: FloatArray, row: float, column: float, field: Field) -> Region:
+    height, width = min(field.rows, len(amplitude)), min(field.columns, amplitude.shape[1])
+    top = min(max(round(row + 0.5 - field.object_row * height), 0), len(amplitude) - height)
     left = min(max(round(column + 0.5 - width / 2), 0), amplitude.shape[1] - width)
     return top, left, height, width
 

@@ -30,10 +30,12 @@ def plan_views(labels: Sequence[str], framing: Framing) -> tuple[IntArray, IntAr
     return poses, owners
 
 
-def posed(windows: FloatArray, pose: int) -> FloatArray:
+def posed(windows: FloatArray, pose: int, framing: Framing) -> FloatArray:
     """Of (windows, side, side)."""
     error, mirrored = divmod(pose, TRUE_POSES)
     windows = windows[:, :, ::-1] if mirrored else windows
+    if framing.any_way_up:
+        windows = np.rot90(windows, error, (1, 2))
     return _distorted(windows, *BOX_ERRORS[error - 1]) if error else windows
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,8 +11,10 @@ from echosight_runtime.arrays import FloatArray
 from echosight_runtime.data.chip import Chip
 from echosight_runtime.data.pixels import Pixels
 from echosight_runtime.data.results import Prediction
-from echosight_runtime.recognition.clutter import plain
-from echosight_runtime.recognition.confidence import Witness
+from echosight_runtime.errors import InputError
+from echosight_runtime.recognition.clutter import for_kernels
+from echosight_runtime.recognition.confidence import Classifier
+from echosight_runtime.recognition.crops import Cropper
 from echosight_runtime.recognition.examples import (
     GROUND_WINDOWS,
     Example,
@@ -22,7 +26,7 @@ from echosight_runtime.recognition.examples import (
 from echosight_runtime.recognition.gallery import Gallery
 from echosight_runtime.recognition.head import Views
 from echosight_runtime.recognition.poses import plan_views, posed
-from echosight_runtime.recognition.window import Framing, field_of_view, window_and_field
+from echosight_runtime.recognition.window import Framing, window_and_field
 
 ROUGHNESS_TOLERANCE = 1.55
 MIN_KNOWN = 0.35  # a doubtful name, with its low confidence, serves better than none
@@ -43,12 +47,20 @@ class Extractor:
         return with_layout(self.embed(windows), windows, framing)
 
 
-@dataclass(frozen=True)
-class Sighting:
-    """A chip's window, and any reason that it cannot be named whatever it looks like."""
+class Query(NamedTuple):
+    """A chip, ready for the extractor."""
 
-    window: FloatArray
-    objection: str | None
+    windows: list[FloatArray]
+    """One for each way of cropping it."""
+    refusal: str | None
+    """Any reason that it cannot be named, whatever it looks like."""
+
+
+class _Answer(NamedTuple):
+    confidence: float
+    known: float
+    nearest: int
+    view: int
 
 
 def embed_examples(
@@ -57,7 +69,9 @@ def embed_examples(
     """The features of each view, and then those of bare ground."""
     windows = np.array([example.window(framing, extractor.side) for example in examples])
     poses, owners = plan_views([example.label for example in examples], framing)
-    parts = [posed(windows[owners[poses == pose]], pose) for pose in range(poses.max() + 1)]
+    parts = [
+        posed(windows[owners[poses == pose]], pose, framing) for pose in range(poses.max() + 1)
+    ]
     parts.append(ground_windows(examples, framing, extractor.side))
     return extractor.describe(np.concatenate(parts), framing)
 
@@ -75,6 +89,8 @@ def labelled_views(
 
 class Recogniser:
     def __init__(self, gallery: Gallery, extractor: Extractor) -> None:
+        if not gallery.examples:
+            raise InputError("the gallery has no classes to name; it was taught only where to look")
         self.framing, self.extractor = gallery.framing, extractor
         self.facts, self._spacing_m = gallery.sensor.facts(), gallery.sensor.spacing_m
         self.names = list(gallery.classes)
@@ -92,51 +108,57 @@ class Recogniser:
         if gallery.learned:
             classes = [self.names.index(each.label) for each in gallery.learned]
             views = views.joined(features[given:], np.array(classes))
-        self._witness = Witness(views, ground, len(self._ids))
+        self._classifier = Classifier(views, ground, len(self._ids))
+        self._cropper = Cropper(gallery.examples, self.framing)
         step = -(-len(gallery.examples) // 200)
-        fields = (field_of_view(each.amplitude, self.framing) for each in gallery.examples[::step])
-        seen = [roughness(plain(field)) for field in fields]
+        seen = [
+            roughness(for_kernels(each.field(self.framing))) for each in gallery.examples[::step]
+        ]
         self._usual = (min(seen) / ROUGHNESS_TOLERANCE, max(seen) * ROUGHNESS_TOLERANCE)
 
-    def sight(self, chip: Chip, pixels: Pixels) -> Sighting:
-        amplitude = at_spacing(pixels.amplitude, chip.spacing_m, self._spacing_m)
-        window, field = window_and_field(amplitude, self.framing, self.extractor.side)
-        objection = None
-        if _is_flat(field):
-            objection = "the chip is empty"
-        elif pixels.misstated or not (
-            chip.is_complex or self._usual[0] <= roughness(plain(field)) <= self._usual[1]
-        ):
-            objection = (
-                f"its statistics contradict the scale {chip.scale or 'amplitude'!r}; "
-                "state its own scale: amplitude, power or decibels"
-            )
-        return Sighting(window, objection)
-
-    def name(self, sightings: Sequence[Sighting], embed: Embed) -> list[Prediction]:
+    def name(self, queries: Sequence[Query], embed: Embed) -> list[Prediction]:
         """Of several chips at once: threads pay for every hand-over of the GIL."""
-        windows = np.array([each.window for each in sightings])
-        testimony = self._witness(with_layout(embed(windows[:, None]), windows, self.framing))
-        chances = testimony.probabilities(self.extractor.calibration).tolist()
-        classes, views = testimony.classes.tolist(), testimony.views.tolist()
-        rows = zip(sightings, classes, views, chances, strict=True)
+        windows = np.array([window for query in queries for window in query.windows])
+        matches = self._classifier(with_layout(embed(windows[:, None]), windows, self.framing))
+        chances = matches.probabilities(self.extractor.calibration).tolist()
+        rows = zip(chances, matches.classes.tolist(), matches.views.tolist(), strict=True)
+        answers = (_Answer(known * right, known, *match) for (known, right), *match in rows)
         return [
-            _prediction(self.names[best], self._ids[view], known, right, sighting.objection)
-            for sighting, best, view, (known, right) in rows
+            self._prediction(max(islice(answers, len(query.windows))), query.refusal)
+            for query in queries
         ]
 
     def failure(self, error: str) -> Prediction:
         return Prediction(None, self.names[0], 0.0, reason=error, error=error)
 
+    def query(self, chip: Chip, pixels: Pixels) -> Query:
+        amplitude, box = at_spacing(chip, pixels, self._spacing_m)
+        cuts = [
+            window_and_field(amplitude, crop.framing, self.extractor.side, crop.box)
+            for crop in self._cropper.crops(amplitude, box)
+        ]
+        (_, field), refusal = cuts[-1], None
+        if _is_flat(field):
+            refusal = "the chip is empty"
+        elif pixels.misstated or not (
+            chip.is_complex or self._usual[0] <= roughness(for_kernels(field)) <= self._usual[1]
+        ):
+            refusal = (
+                f"its statistics contradict the scale {chip.scale or 'amplitude'!r}; "
+                "state its own scale: amplitude, power or decibels"
+            )
+        return Query([window for window, _ in cuts], refusal)
 
-def _prediction(
-    nearest: str, example: str, known: float, right: float, objection: str | None
-) -> Prediction:
-    if objection:
-        return Prediction(None, nearest, 0.0, example, objection)
-    if known < MIN_KNOWN:
-        return Prediction(None, nearest, known * right, example, "unlike every enrolled class")
-    return Prediction(nearest, nearest, known * right, example)
+    sight = query
+
+    def _prediction(self, answer: _Answer, refusal: str | None) -> Prediction:
+        nearest, example = self.names[answer.nearest], self._ids[answer.view]
+        if refusal:
+            return Prediction(None, nearest, 0.0, example, refusal)
+        if answer.known < MIN_KNOWN:
+            reason = "unlike every enrolled class"
+            return Prediction(None, nearest, answer.confidence, example, reason)
+        return Prediction(nearest, nearest, answer.confidence, example)
 
 
 def _is_flat(field: FloatArray) -> bool:

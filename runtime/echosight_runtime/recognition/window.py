@@ -10,24 +10,36 @@ import numpy as np
 
 from echosight_runtime.acceleration.compiled import gil_kernel, inner, kernel, stage
 from echosight_runtime.arrays import Array, FloatArray
-from echosight_runtime.recognition.clutter import Box, level_in, plain
-from echosight_runtime.recognition.locating import place_field
+from echosight_runtime.recognition.clutter import for_kernels, level_in
+from echosight_runtime.recognition.locating import ANYWHERE, Field, Point, place_field
+from echosight_runtime.recognition.regions import Region, centre_of, grown, inside
+from echosight_runtime.recognition.surroundings import with_more_ground, without_neighbours
 
 SPECKLE_FLOOR = 0.7  # added before the logarithm, so that the nulls of speckle do not dominate
 CEILING_TONE = 2.5  # clutter maps to 0, and the framing's ceiling to this
+OBJECT_ROW = 0.62  # leaves room for the shadow
+BOX_MARGIN = 1.2  # a box's window shows this many times its sides
+SHORT_SHARE = 0.85  # a chip with less of a field's side than this is given more ground
 
 
-class Framing(msgspec.Struct, frozen=True):
+class Framing(msgspec.Struct, frozen=True, omit_defaults=True):
     """How every chip of one gallery is cut and toned."""
 
     field_px: tuple[float, float] | None
     """The field of view in (range, azimuth), or None when each chip is a tight box."""
     ceiling: float
     """The amplitude, in clutter medians, above which everything looks the same."""
+    object_row: float = OBJECT_ROW
+    """How far down their windows the examples' objects sit, as a share of the height."""
+    any_way_up: bool = False
+    """Whether the direction of range is unknown, so that shadows may point any way."""
 
-    def shape_for(self, amplitude: Array) -> tuple[int, int]:
-        height, width = self.field_px or amplitude.shape
-        return max(1, round(height)), max(1, round(width))
+    def field_for(self, amplitude: Array) -> Field:
+        rows, columns = self.field_px or amplitude.shape
+        return Field(max(1, round(rows)), max(1, round(columns)), self.object_row, self.bright)
+
+    def with_field(self, field_px: tuple[float, float] | None) -> "Framing":
+        return msgspec.structs.replace(self, field_px=field_px)
 
     @property
     def bright(self) -> float:
@@ -35,27 +47,50 @@ class Framing(msgspec.Struct, frozen=True):
         return math.sqrt((1 + SPECKLE_FLOOR) * (self.ceiling + SPECKLE_FLOOR)) - SPECKLE_FLOOR
 
 
-def cut_window(amplitude: Array, framing: Framing, side: int) -> FloatArray:
-    """Return the (side, side) window round the object, free of gain and of the look's side."""
-    return window_and_field(amplitude, framing, side)[0]
+def cut_window(
+    amplitude: Array, framing: Framing, side: int, box: Region | None = None
+) -> FloatArray:
+    """Return the (side, side) window round the object, free of gain and of the look's side.
+
+    The object is the one in `box`, or else the brightest.
+    """
+    return window_and_field(amplitude, framing, side, box)[0]
 
 
-def window_and_field(amplitude: Array, framing: Framing, side: int) -> tuple[FloatArray, Array]:
-    """The window, and the part of the chip that it shows."""
-    shape, ceiling = framing.shape_for(amplitude), float(framing.ceiling)
-    window, box = _window(plain(amplitude), *shape, framing.bright, ceiling, side)
-    return window, _inside(amplitude, box)
+def window_and_field(
+    amplitude: Array, framing: Framing, side: int, box: Region | None = None
+) -> tuple[FloatArray, FloatArray]:
+    """The window, and the amplitude that it shows."""
+    amplitude, start = for_kernels(amplitude), ANYWHERE
+    field = framing.field_for(amplitude)
+    if box is not None:
+        _, _, rows, columns = box
+        if framing.field_px is None or rows > field.rows or columns > field.columns:
+            whole = inside(amplitude, grown(box, BOX_MARGIN, amplitude.shape))
+            return window_and_field(whole, framing.with_field(None), side)
+        amplitude, start = without_neighbours(amplitude, box, field), centre_of(box)
+    rows, columns = amplitude.shape
+    if rows < SHORT_SHARE * field.rows or columns < SHORT_SHARE * field.columns:
+        row, column = place_field(amplitude, field, start)[1]
+        more = max(field.rows - rows, 0), max(field.columns - columns, 0)
+        amplitude, start = with_more_ground(amplitude, *more), (row + more[0], column + more[1])
+    window, region = _window(amplitude, field, start, float(framing.ceiling), side)
+    return window, inside(amplitude, region)
 
 
-def field_of_view(amplitude: Array, framing: Framing) -> Array:
-    box = place_field(plain(amplitude), *framing.shape_for(amplitude), framing.bright)
-    return _inside(amplitude, box)
+def field_of_view(amplitude: Array, framing: Framing, box: Region | None = None) -> Array:
+    """The part of a chip that its window shows, or near enough for statistics."""
+    if framing.field_px is None:
+        return inside(amplitude, grown(box, BOX_MARGIN, amplitude.shape)) if box else amplitude
+    start = centre_of(box) if box else ANYWHERE
+    region, _ = place_field(for_kernels(amplitude), framing.field_for(amplitude), start)
+    return inside(amplitude, region)
 
 
 def tone(amplitude: Array, ceiling: float) -> FloatArray:
     """Map amplitude to a logarithmic scale on which clutter is 0."""
     rows, columns = amplitude.shape
-    return _tones(plain(amplitude), (0, 0, rows, columns), rows, columns, float(ceiling))
+    return _tones(for_kernels(amplitude), (0, 0, rows, columns), rows, columns, float(ceiling))
 
 
 def untone(tones: FloatArray, ceiling: float) -> FloatArray:
@@ -65,23 +100,20 @@ def untone(tones: FloatArray, ceiling: float) -> FloatArray:
     )
 
 
-def _inside(amplitude: Array, box: Box) -> Array:
-    top, left, height, width = box
-    return amplitude[top : top + height, left : left + width]
-
-
 @kernel
 def _window(
-    amplitude: FloatArray, height: int, width: int, bright: float, ceiling: float, side: int
-) -> tuple[FloatArray, Box]:
-    box = place_field(amplitude, height, width, bright)
-    tones = _tones(amplitude, box, height, width, ceiling)
+    amplitude: FloatArray, field: Field, start: Point, ceiling: float, side: int
+) -> tuple[FloatArray, Region]:
+    region = 0, 0, len(amplitude), amplitude.shape[1]
+    if len(amplitude) > field.rows or amplitude.shape[1] > field.columns:
+        region, _ = place_field(amplitude, field, start)
+    tones = _tones(amplitude, region, field.rows, field.columns, ceiling)
     window = _resampled_and_transposed(_resampled_and_transposed(tones, side), side)
     if _lean(window) < 0:  # so that a chip and its mirror image get the same window
         for line in window:
             for column in range(side // 2):
                 line[column], line[side - 1 - column] = line[side - 1 - column], line[column]
-    return window, box
+    return window, region
 
 
 @gil_kernel
@@ -90,10 +122,12 @@ def _tone_gain(ceiling: float) -> float:
 
 
 @stage
-def _tones(amplitude: FloatArray, box: Box, height: int, width: int, ceiling: float) -> FloatArray:
-    """The box's tones, in the middle of (height, width). Missing data become plain clutter."""
-    top, left, rows, columns = box
-    tones, level = np.zeros((height, width), np.float32), level_in(amplitude, box)
+def _tones(
+    amplitude: FloatArray, region: Region, height: int, width: int, ceiling: float
+) -> FloatArray:
+    """The region's tones, in the middle of (height, width). Missing data become plain clutter."""
+    top, left, rows, columns = region
+    tones, level = np.zeros((height, width), np.float32), level_in(amplitude, region)
     # Zeros inside a picture are deep shadow; only whole lines of them are missing data.
     gains = np.zeros(columns, np.float32)
     for row in range(rows):
@@ -113,7 +147,10 @@ def _tones(amplitude: FloatArray, box: Box, height: int, width: int, ceiling: fl
 
 @inner
 def _resampled_and_transposed(image: FloatArray, count: int) -> FloatArray:
-    """`count` rows by cubic convolution, with a kernel that widens when it shrinks the image."""
+    """`count` rows by cubic convolution, with a kernel that widens when it shrinks the image.
+
+    Pillow gives the same in three times as long, and from outside the kernel.
+    """
     rows, columns = image.shape
     step = rows / count
     width = max(step, 1.0)

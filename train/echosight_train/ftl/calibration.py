@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional
 
 from echosight_runtime.arrays import BoolArray, FloatArray, Rng
-from echosight_runtime.recognition.confidence import CLUES, Witness
+from echosight_runtime.recognition.confidence import PREDICTORS, Classifier
 from echosight_runtime.recognition.examples import ground_windows, with_layout
 from echosight_runtime.recognition.framing import choose_framing
 from echosight_runtime.recognition.head import Views
@@ -23,19 +23,19 @@ SHARES = {"known": 0.55, "stranger": 0.33, "ground": 0.12}  # what a vehicle is 
 
 
 def fit_calibration(embed: Embed, side: int, windows: int, seed: int) -> list[float]:
-    """Two logistic regressions on the clues: is it enrolled, and if so is the nearest right?"""
+    """Two logistic regressions: is it enrolled, and if so is the nearest right?"""
     rng = np.random.default_rng([seed, 2])
     surveys = range(max(1, windows // (CLASSES * VIEWS)))
     rows = [row for survey in surveys for row in _episodes(embed, side, survey, rng)]
-    clues, known, right = (
+    predictors, known, right = (
         torch.from_numpy(np.concatenate(part)) for part in zip(*rows, strict=True)
     )
-    weights = torch.zeros(CLUES, 2, dtype=torch.float64, requires_grad=True)
+    weights = torch.zeros(PREDICTORS, 2, dtype=torch.float64, requires_grad=True)
     optimiser = torch.optim.LBFGS([weights], max_iter=300, line_search_fn="strong_wolfe")
 
     def loss() -> torch.Tensor:
         optimiser.zero_grad()
-        logits = clues @ weights
+        logits = predictors @ weights
         total = functional.binary_cross_entropy_with_logits(logits[:, 0], known.double())
         total = total + functional.binary_cross_entropy_with_logits(
             logits[known, 1], right[known].double()
@@ -59,7 +59,7 @@ def _episodes(
 
     windows = np.array([each.window(framing, side) for each in examples])
     poses = np.arange(pose_count(framing))
-    described = np.array([describe(posed(windows, pose)) for pose in poses.tolist()])
+    described = np.array([describe(posed(windows, pose, framing)) for pose in poses.tolist()])
     described = described.reshape(len(poses), CLASSES, VIEWS, -1)
     ground, bare = (describe(ground_windows(examples[start::2], framing, side)) for start in (0, 1))
     for _ in range(EPISODES_A_SURVEY):
@@ -71,12 +71,12 @@ def _episodes(
         shown = described[np.ix_(poses, order[:ways], views[:shots])]
         features = shown.reshape(-1, shown.shape[-1])
         owners = np.tile(np.arange(ways * shots), len(poses))
-        witness = Witness(Views(features, owners // shots, owners), ground)
+        classifier = Classifier(Views(features, owners // shots, owners), ground)
         kinds = rng.choice(list(SHARES), 60, p=list(SHARES.values()))
         truths = np.where(
             kinds == "known", rng.integers(ways, size=60), rng.integers(ways, CLASSES, 60)
         )
         asked = described[0, order[truths], rng.choice(views[shots:], 60)]
         asked[kinds == "ground"] = rng.choice(bare, np.sum(kinds == "ground"))
-        guesses, _, clues = witness(asked)
-        yield clues, kinds == "known", guesses == truths
+        guesses, _, predictors = classifier(asked)
+        yield predictors, kinds == "known", guesses == truths

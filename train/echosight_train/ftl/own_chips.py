@@ -10,7 +10,7 @@ from echosight_runtime.data.chip import Sensor
 from echosight_runtime.errors import InputError
 from echosight_runtime.files.readers.files import read_chips
 from echosight_runtime.files.readers.folders import image_files, labelled_files
-from echosight_runtime.recognition.enrolment import example_amplitude
+from echosight_runtime.recognition.enrolment import as_example
 from echosight_runtime.recognition.framing import choose_framing
 from echosight_runtime.recognition.window import Framing
 from echosight_train.ftl.simulated import View
@@ -29,7 +29,7 @@ def read_amplitudes(paths: list[Path], sensor: Sensor) -> list[FloatArray]:
         raise InputError(f"{paths[0] if paths else 'a class folder'}: holds no chips")
     if not sensor.range_direction and not all(chip.range_direction for chip in chips):
         raise InputError(f"{paths[0]}: does not say where range points; give --range-direction")
-    return [example_amplitude(chip, sensor, index) for index, chip in enumerate(chips)]
+    return [as_example(chip, sensor, index).amplitude for index, chip in enumerate(chips)]
 
 
 def read_pool(folder: Path, sensor: Sensor) -> Pool:

@@ -1,0 +1,1 @@
+"""Teaching the detector from a few boxes."""

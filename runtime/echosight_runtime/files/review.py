@@ -1,0 +1,135 @@
+"""Reading again the chips and scenes of which a labels file speaks."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from echosight_runtime.data.chip import Chip, Sensor
+from echosight_runtime.detection.teaching.marks import MarkedScene
+from echosight_runtime.detection.teaching.scenes import Kind, Mark
+from echosight_runtime.errors import InputError
+from echosight_runtime.files.annotations.annotation import class_name, inside_picture
+from echosight_runtime.files.labels import Entry, LabelsFile, Origin, read_labels
+from echosight_runtime.files.readers.files import open_chips
+
+NOT_NAMES = {"", "?", "-", "unknown"}
+
+
+class LabelledChip(NamedTuple):
+    chip: Chip
+    label: str
+
+
+class _Image(NamedTuple):
+    source: str
+    origin: Origin
+
+
+def as_label(text: str | None) -> str | None:
+    """None for what says only that the object has no name."""
+    name = class_name(text or "")
+    return None if name.casefold() in NOT_NAMES else name
+
+
+@dataclass(frozen=True)
+class Review:
+    path: Path
+    saved: LabelsFile
+    sensor: Sensor
+    complain: Callable[[str], None]
+    """Told of each entry whose pixels cannot be had."""
+
+    @classmethod
+    def read(cls, path: Path, sensor: Sensor, complain: Callable[[str], None]) -> "Review":
+        return cls(path, read_labels(path), sensor, complain)
+
+    @property
+    def names(self) -> set[str]:
+        labels = (as_label(entry.label) for entry in self.saved.labels if entry.is_object)
+        return {label for label in labels if label}
+
+    @property
+    def unnamed(self) -> int:
+        return sum(entry.is_object and not as_label(entry.label) for entry in self.saved.labels)
+
+    @property
+    def has_scenes(self) -> bool:
+        return bool(self._scene_entries())
+
+    def chips(self) -> Iterator[LabelledChip]:
+        """The objects that were named as whole chips."""
+        for entry in self.saved.labels:
+            label = as_label(entry.label)
+            if entry.box or not entry.is_object or not label:
+                continue
+            if chip := self._open(_Image(entry.source, entry.origin)):
+                yield LabelledChip(replace(chip, id=entry.id), label)
+
+    def scenes(self) -> Iterator[MarkedScene]:
+        """The scenes with boxes or a whole review, and the rejected chips as background."""
+        whole = {_key(each.source, each.origin) for each in self.saved.reviewed}
+        for key, (image, entries) in self._scene_entries().items():
+            if scene := self._open(image):
+                try:
+                    marks = [_mark(entry, scene) for entry in entries]
+                except InputError as error:
+                    self.complain(f"{self.path}: {error}")
+                else:
+                    yield MarkedScene(scene, marks, key in whole)
+
+    def _scene_entries(self) -> dict[tuple[object, ...], tuple[_Image, list[Entry]]]:
+        images = {_key(e.source, e.origin): _Image(e.source, e.origin) for e in self.saved.reviewed}
+        entries = defaultdict(list)
+        for entry in self.saved.labels:
+            key = _key(entry.source, entry.origin)
+            if entry.verdict == "rejected" or (entry.box and entry.is_object):
+                images.setdefault(key, _Image(entry.source, entry.origin))
+            if entry.verdict == "rejected" or entry.box:
+                entries[key].append(entry)
+        return {key: (image, entries[key]) for key, image in images.items()}
+
+    def _located(self, source: str) -> Path:
+        return Path(source) if Path(source).exists() else self.path.parent / source
+
+    def _open(self, image: _Image) -> Chip | None:
+        path, sequence = self._located(image.source), image.origin.sequence
+        try:
+            chips = (
+                open_chips(path, self.saved.choice) if sequence is None else _logged(path, sequence)
+            )
+            return image.origin.cut(chips).with_defaults(**self.sensor.facts())
+        except InputError as error:
+            hint = "" if path.exists() else "; enrol from the folder where the run was started"
+            self.complain(f"{image.source}: {error}{hint}")
+            return None
+
+
+def _key(source: str, origin: Origin) -> tuple[object, ...]:
+    return source, origin.chip, origin.window, origin.sequence
+
+
+def _logged(path: Path, sequence: int) -> list[Chip]:
+    from echosight_runtime.daemon.mission_log import MissionLog
+
+    with closing(MissionLog(path)) as log:
+        if submission := log.submission_of(sequence):
+            return [submission.chip()]
+    raise InputError(f"no longer holds the pixels of result {sequence}")
+
+
+def _mark(entry: Entry, scene: Chip) -> Mark:
+    kind: Kind = "background" if entry.verdict == "rejected" else "undecided"
+    (row, column), (rows, columns) = scene.origin, scene.shape
+    if entry.box is None:
+        return Mark((0, 0, columns, rows), kind, id=entry.id)
+    left, top, right, bottom = entry.box
+    try:
+        box = inside_picture((left - column, top - row, right - column, bottom - row), scene.shape)
+    except InputError as error:
+        raise InputError(f"{entry.id}: {error}") from error
+    if entry.is_object:
+        return Mark(box, "object", as_label(entry.label), entry.id)
+    return Mark(box, kind, id=entry.id)
