@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+from echosight_train.best import Safeguard
 from echosight_train.loop import Task, fit
 from echosight_train.schedule import Schedule
 
@@ -68,5 +69,19 @@ def test_training_that_harms_held_out_data_keeps_the_starting_weights(
     with pytest.raises(KeyboardInterrupt):
         tuned(die_at=25)
     assert tuned() == pytest.approx(held_out_slope, abs=0 if kept else 0.3)
-    assert f"held-out data {held_out_slope - 1:.4f} before" in caplog.text
+    assert f"held-out validation {held_out_slope - 1:.4f} before" in caplog.text
     assert ("starting weights are kept" in caplog.text) == kept
+
+
+def test_the_best_weights_within_every_safeguard_are_kept(tmp_path):
+    model = torch.nn.Linear(1, 1, bias=False)
+    torch.nn.init.ones_(model.weight)
+    task = Task(
+        model,
+        lambda size, _, rng: [rng.random((size, 1), "f4")],
+        lambda model, values: (model(values) - 2 * values).float().square().mean(),
+        lambda model: abs(model.weight.item() - 2),
+        safeguards=lambda model: {"drift": Safeguard(abs(model.weight.item() - 1), slack=0.5)},
+    )
+    fit(task, Schedule(steps=30, batch=8, rate=0.1, checkpoint_every=1), 0, tmp_path)
+    assert 1.35 < model.weight.item() <= 1.5

@@ -20,6 +20,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from echosight_runtime.arrays import Array, Rng
 from echosight_runtime.errors import EchoSightError
+from echosight_train.best import Best, Safeguards
 from echosight_train.checkpoint import STATE_FILE, Checkpoint, prefixed
 from echosight_train.progress import progress
 from echosight_train.replay import Replay
@@ -40,6 +41,8 @@ class Task:
     validate: Callable[[nn.Module], float] | None = None
     """A loss on held-out data. The weights that minimise it are kept, even the starting ones."""
     optimiser: type[torch.optim.AdamW] = torch.optim.AdamW
+    safeguards: Safeguards | None = None
+    """Weights that do worse on any of these than the starting ones did are never kept."""
 
 
 def fit(task: Task, schedule: Schedule, seed: int, folder: Path) -> float:
@@ -50,7 +53,7 @@ def fit(task: Task, schedule: Schedule, seed: int, folder: Path) -> float:
     if (folder / STATE_FILE).exists():
         state.load(folder / STATE_FILE)
     elif task.validate:
-        state.first_loss = state.keep_if_best(task.validate)
+        state.best.consider(model, task.validate, task.safeguards)
     wrapped = accelerator.prepare_model(model)
     batches = _batches(task, schedule, seed, state.step, accelerator)
     chief = accelerator.is_main_process
@@ -74,17 +77,17 @@ def fit(task: Task, schedule: Schedule, seed: int, folder: Path) -> float:
             if not math.isfinite(figures["loss"]):
                 raise EchoSightError(f"{folder}: training diverged; lower schedule.rate")
             if task.validate:
-                figures["validation"] = state.keep_if_best(task.validate)
+                figures |= state.best.consider(model, task.validate, task.safeguards)
             losses, state.seconds = [], time.monotonic() - began
             if board:
                 state.save(folder / STATE_FILE)
                 _report(board, folder, state.step, schedule.steps, figures)
     if board:
         board.close()
-        _report_outcome(folder, state)
+        _report_outcome(folder, state.best)
     accelerator.wait_for_everyone()
-    if state.best:
-        model.load_state_dict(state.best)
+    if state.best.weights:
+        model.load_state_dict(state.best.weights)
     model.cpu().eval()
     return state.seconds
 
@@ -151,24 +154,13 @@ class _State:
 
     def __init__(self, model: nn.Module, optimiser: torch.optim.Optimizer) -> None:
         self.model, self.optimiser = model, optimiser
-        self.step, self.seconds, self.best_loss = 0, 0.0, math.inf
-        self.first_loss = math.nan
-        self.best: dict[str, Tensor] = {}
-
-    def keep_if_best(self, validate: Callable[[nn.Module], float]) -> float:
-        with torch.no_grad():
-            loss = validate(self.model.eval())
-        if loss < self.best_loss:
-            self.best_loss = loss
-            self.best = {name: each.clone() for name, each in self.model.state_dict().items()}
-        return loss
+        self.step, self.seconds, self.best = 0, 0.0, Best()
 
     def save(self, path: Path) -> None:
-        tensors = prefixed("model.", self.model.state_dict()) | prefixed("best.", self.best)
+        tensors = prefixed("model.", self.model.state_dict()) | prefixed("best.", self.best.weights)
         for index, moments in self.optimiser.state_dict()["state"].items():
             tensors |= prefixed(f"optimiser.{index}.", moments)
-        facts = {"step": self.step, "seconds": self.seconds, "best_loss": str(self.best_loss)}
-        facts["first_loss"] = str(self.first_loss)
+        facts = {"step": self.step, "seconds": self.seconds, **self.best.facts()}
         facts["processes"] = start_accelerator().num_processes
         Checkpoint("state", tensors, facts).save(path)
 
@@ -186,8 +178,7 @@ class _State:
         }
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
         self.step, self.seconds = stored.facts["step"], stored.facts["seconds"]
-        self.best, self.best_loss = stored.under("best."), float(stored.facts["best_loss"])
-        self.first_loss = float(stored.facts.get("first_loss", "nan"))
+        self.best = Best.restored(stored.under("best."), stored.facts)
 
 
 def _optimiser(
@@ -236,11 +227,10 @@ def _report(
     log.info("%s: step %d of %d, %s", folder.name, step, steps, summary)
 
 
-def _report_outcome(folder: Path, state: _State) -> None:
-    if not math.isnan(state.first_loss):
-        kept = state.best_loss == state.first_loss
+def _report_outcome(folder: Path, best: Best) -> None:
+    for name, before in best.first.items():
         log.info(
-            "%s: loss on held-out data %.4f before, %.4f after%s",
-            *(folder.name, state.first_loss, state.best_loss),
-            "; training did not help, so the starting weights are kept" if kept else "",
+            "%s: held-out %s %.4f before, %.4f after", folder.name, name, before, best.figures[name]
         )
+    if best.first and best.figures == best.first:
+        log.warning("%s: training did not help, so the starting weights are kept", folder.name)
