@@ -20,7 +20,6 @@ MANIFEST_FILE = "manifest.json"
 ANSWERS_FILE = "known-answers.npz"
 
 NetworkName = Literal["extractor", "judge", "detector"]
-NETWORKS: tuple[NetworkName, ...] = ("extractor", "judge")
 Precision = Literal["float32", "float16", "int8"]
 FileName = Annotated[str, Meta(pattern=r"^\w[\w.-]*$")]
 
