@@ -90,7 +90,7 @@ class Chain:
 
     def process(self, chips: Sequence[Chip], gallery: Gallery | None) -> list[Result]:
         """Refocus each chip and, given a gallery, name it."""
-        recogniser = self.recogniser(gallery) if gallery else None
+        recogniser = self.recogniser(gallery) if gallery and gallery.examples else None
 
         def attempt(batch: Sequence[Chip]) -> list[Result]:
             batch = [_as_for(chip, recogniser) for chip in batch]
@@ -169,7 +169,7 @@ class Chain:
     def _name(
         self, chips: Sequence[Chip], pixels: Sequence[Pixels], recogniser: Recogniser
     ) -> list[Prediction]:
-        return recogniser.name(list(map(recogniser.sight, chips, pixels)), self.backend.extractor)
+        return recogniser.name(list(map(recogniser.query, chips, pixels)), self.backend.extractor)
 
 
 def _restart_threads() -> None:
