@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from echosight.cli import options as o
-from echosight.cli.options import files_from, print_records, reading_from, say, sensor_from
+from echosight.cli.options import files_from, reading_from, say, sensor_from
+from echosight.cli.printing import print_records
 from echosight_runtime.errors import InputError
 
 if TYPE_CHECKING:
     from echosight_firmware_bridge.client import Client
-    from echosight_runtime.daemon.health import Health
+    from echosight_runtime.daemon.health import Health, LinkState
+    from echosight_runtime.data.chip import Metadata
 
 app = typer.Typer()
 
@@ -75,18 +77,26 @@ def send(
     pairs: o.Pairs = None,
     band: o.Band = None,
     window: o.Window = None,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="Anything that a sidecar can say, such as geometry.side=both.",
+        ),
+    ] = None,
 ) -> None:
     """Send files to the daemon, and print its result for each as a JSON line."""
-    from echosight.batch.send import send_files
+    from echosight.batch.send import Sending
 
     if label and detect:
         raise InputError("--label enrols chips, so it cannot go with --detect")
-    reading = reading_from(
-        sensor_from(sensor, range_direction, scale, pixel_spacing), array, pairs, band, window
-    )
-    files = files_from(inputs)
+    flags = sensor_from(None, range_direction, scale, pixel_spacing)
+    reading, files = reading_from(flags, array, pairs, band, window), files_from(inputs)
+    metadata = _metadata(sensor, overrides or [])
     with _client(address, keys, timeout) as client:
-        print_records(send_files(files, reading, client, detect, label))
+        sending = Sending(client, reading, metadata, say, detect, label)
+        print_records(sending.results(files), len(files))
 
 
 @app.command()
@@ -102,6 +112,9 @@ def status(
 def reload(
     gallery: Annotated[Path | None, typer.Option(help="A path on the daemon's machine.")] = None,
     bundle: Annotated[Path | None, typer.Option(help="Likewise.")] = None,
+    as_saved: Annotated[
+        bool, typer.Option("--as-saved", help="Set aside what the field added to that gallery.")
+    ] = False,
     address: Address = None,
     keys: Keys = None,
     timeout: Timeout = 10.0,
@@ -109,8 +122,23 @@ def reload(
     """Swap the running daemon's gallery or bundle. A bad one leaves the old in service."""
     if not (gallery or bundle):
         raise InputError("give --gallery, --bundle or both")
+    if as_saved and not gallery:
+        raise InputError("--as-saved needs --gallery")
+    gallery, bundle = (path and path.absolute() for path in (gallery, bundle))
     with _client(address, keys, timeout) as client:
-        _show(client.reload(gallery and gallery.absolute(), bundle and bundle.absolute()), False)
+        _show(client.reload(gallery, bundle, as_saved), False)
+
+
+@app.command()
+def mission(
+    name: Annotated[str | None, typer.Argument(help="By default, the next number.")] = None,
+    address: Address = None,
+    keys: Keys = None,
+    timeout: Timeout = 10.0,
+) -> None:
+    """Start a new mission in the running daemon. Ids may then be used again."""
+    with _client(address, keys, timeout) as client:
+        _show(client.start_mission(name), False)
 
 
 @app.command("keys")
@@ -131,6 +159,17 @@ def _client(address: str | None, keys: Path | None, timeout_s: float) -> "Client
     return Client(address, keys, timeout_s)
 
 
+def _metadata(profile: str | None, overrides: list[str]) -> "Metadata":
+    import echosight_configs
+    from echosight_runtime.data.chip import Metadata
+    from echosight_runtime.settings import load_settings
+
+    path = echosight_configs.find("sensors", profile) if profile else None
+    if (metadata := load_settings(path, Metadata, overrides)).id:
+        raise InputError("an id belongs to one file, so only its sidecar can give one")
+    return metadata
+
+
 def _show(health: "Health", as_json: bool) -> None:
     import msgspec
 
@@ -139,6 +178,7 @@ def _show(health: "Health", as_json: bool) -> None:
         return
     rows = {
         "state": f"{health.state}, up {health.uptime_s:.0f} s",
+        "mission": health.mission,
         "chips": f"{health.received} received, {health.waiting} waiting, {health.results} results",
         "since start": ", ".join(f"{count} {name}" for name, count in health.since_start.items()),
         "latency": ", ".join(f"{name} {ms:g} ms" for name, ms in health.latency_ms.items()),
@@ -146,5 +186,11 @@ def _show(health: "Health", as_json: bool) -> None:
         "bundle": f"{health.bundle} on {health.backend}",
         "gallery": health.gallery and f"{health.gallery}: {', '.join(health.classes)}",
     }
-    for name, value in rows.items():
-        print(f"{name:13}{value or 'none'}")
+    rows |= {name: _link_line(link) for name, link in health.links.items()}
+    for name, value in (*rows.items(), *(("warning", each) for each in health.warnings)):
+        print(f"{name:12} {value or 'none'}")
+
+
+def _link_line(link: "LinkState") -> str:
+    figures = (f"{name} {value:.10g}" for name, value in link.figures.items())
+    return ", ".join([link.detail if link.ok else f"NOT OK: {link.detail}", *figures])

@@ -1,7 +1,8 @@
 """Talking to a daemon from Python."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -17,12 +18,13 @@ from echosight_runtime.daemon.health import Health
 from echosight_runtime.daemon.submission import MAX_PIXEL_BYTES, Ack, Submission
 from echosight_runtime.data.chip import Chip
 from echosight_runtime.data.records import Record
-from echosight_runtime.errors import EchoSightError, InputError
+from echosight_runtime.errors import EchoSightError, InputError, describe
 
 WINDOW = 32
 RESEND_S = 1.0
 CHANGE_TIMEOUT_S = 600.0  # a new bundle may need its engines built
 Answer = TypeVar("Answer", Health, wire.Results)
+Item = TypeVar("Item")
 _RECORD = msgspec.json.Decoder(Record)
 
 
@@ -60,92 +62,75 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def send(self, chips: Iterable[Chip], detect: bool = False) -> Iterator[Ack]:
+    def send(
+        self, chips: Iterable[Chip], detect: bool = False, examples: bool = False
+    ) -> Iterator[Ack]:
         """Deliver chips, which need ids, waiting whenever the daemon asks.
 
         Yields one acknowledgement each, `stored`, `duplicate` or `refused`, not always in order.
+        `examples` are sent to teach from: they get results, but are no contacts.
         """
-        waiting, source = dict[int, _Pending](), iter(chips)
-        progress, obstacle = time.monotonic(), "no answer"
-        while True:
-            while (
-                len(waiting) < WINDOW
-                and sum(len(p.message) for p in waiting.values()) < MAX_PIXEL_BYTES
-            ):
-                if (chip := next(source, None)) is None:
-                    break
-                try:
-                    number, message = self.encode(chip, detect)
-                except InputError as error:
-                    yield Ack("refused", chip.id, str(error))
-                    continue
-                waiting[number], progress = _Pending(message), time.monotonic()
-                self._transmit(waiting.values())
-                if self.socket.poll(0):  # a slow source must not hold back the answers
-                    break
-            if not waiting:
-                return
-            if time.monotonic() - progress > self.timeout_s:
-                raise NoAnswerError(f"{self.endpoint.address}: {obstacle} for {self.timeout_s:g} s")
-            self._transmit(waiting.values())
-            for ack in self.replies(0.02):
-                if not isinstance(ack, Ack) or ack.request not in waiting:
-                    continue
-                if ack.retry_after_s is None:
-                    del waiting[ack.request]
-                    yield ack
-                else:
-                    waiting[ack.request].due, obstacle = (
-                        time.monotonic() + ack.retry_after_s,
-                        str(ack.detail),
-                    )
-                progress = progress if ack.status == "full" else time.monotonic()
+        return self._deliver(chips, lambda chip: self.encode(chip, detect, examples))
 
     def status(self) -> Health:
         return self._ask(wire.Status(), Health)
 
     def results(self, after: int = 0) -> Iterator[Record]:
         """The stored results whose sequence numbers are above `after`."""
-        while page := self._ask(wire.Fetch(after=after), wire.Results).records:
+        while page := self._ask(wire.Fetch(after=int(after)), wire.Results).records:
             yield from page
             after = page[-1].sequence or 0
 
     def subscribe(self, after: int = 0) -> Iterator[Record]:
         """Every result after that one, in order and once, for ever: first stored, then live."""
         with self.subscriber(b"result", b"health") as feed:
-            behind = True
+            health, behind = self.status(), True
+            if after > health.results and not health.waiting:
+                warnings.warn(self._ends_early(health, after), stacklevel=2)
+            known = min(after, health.results)
             while True:
                 for record in self.results(after) if behind else ():
-                    after = record.sequence or 0
+                    after = known = record.sequence or 0
                     yield record
                 if not feed.poll(1000 * self.timeout_s):
                     raise NoAnswerError(f"{self.endpoint.address}: silent for {self.timeout_s:g} s")
                 topic, body = feed.recv_multipart()
-                record = _RECORD.decode(body) if topic == b"result" else None  # type: ignore[assignment]
-                latest = (
-                    record.sequence or 0
-                    if record
-                    else msgspec.json.decode(body, type=Health).results
-                )
-                if record and latest == after + 1:
-                    after = latest
+                if topic == b"health":
+                    latest = msgspec.json.decode(body, type=Health).results
+                    if latest < known and (health := self.status()).results < known:
+                        raise InputError(self._ends_early(health, known))
+                    behind = latest > after
+                    continue
+                record = _RECORD.decode(body)
+                behind = (record.sequence or 0) > after + 1
+                if record.sequence == after + 1:
+                    after = known = after + 1
                     yield record
-                behind = latest > after
 
-    def reload(self, gallery: Path | str | None = None, bundle: Path | str | None = None) -> Health:
-        """Swap in files on the daemon's machine. If either is bad, the old ones stay."""
-        paths = {
-            name: str(path) for name, path in (("gallery", gallery), ("bundle", bundle)) if path
-        }
-        return self._change(wire.Reload(gallery=paths.get("gallery"), bundle=paths.get("bundle")))
+    def start_mission(self, name: str | None = None) -> Health:
+        """Begin a new mission, in which ids may be used again. By default it is numbered."""
+        return self._change(wire.StartMission(name=None if name is None else str(name)))
+
+    def reload(
+        self,
+        gallery: Path | str | None = None,
+        bundle: Path | str | None = None,
+        as_saved: bool = False,
+    ) -> Health:
+        """Swap in files on the daemon's machine. If either is bad, the old ones stay.
+
+        A gallery brings back what it was taught in the field, unless `as_saved`.
+        """
+        gallery, bundle = (str(path) if path else None for path in (gallery, bundle))
+        return self._change(wire.Reload(gallery=gallery, bundle=bundle, as_saved=bool(as_saved)))
 
     def enroll(self, ids: Sequence[str], label: str) -> Health:
         """Add chips that the daemon has stored to its gallery, as examples of `label`."""
-        return self._change(wire.Enroll(label=label, ids=list(ids)))
+        return self._change(wire.Enroll(label=str(label), ids=_as_ids(ids)))
 
-    def encode(self, chip: Chip, detect: bool = False) -> tuple[int, bytes]:
+    def encode(self, chip: Chip, detect: bool = False, example: bool = False) -> tuple[int, bytes]:
         """A chip's request number and message, for callers that keep their own schedule."""
-        submission, number = Submission.of(chip, detect), next(self._numbers)
+        submission, number = Submission.of(chip, detect, example), next(self._numbers)
         return number, wire.encode(
             msgspec.structs.replace(submission.header, request=number), submission.pixels
         )
@@ -168,6 +153,49 @@ class Client:
         for topic in topics:
             feed.subscribe(topic)
         return feed
+
+    def _ends_early(self, health: Health, sequence: int) -> str:
+        return (
+            f"{self.endpoint.address}: its results end at {health.results}, before {sequence}; "
+            "if the daemon has been given another folder, subscribe again from 0"
+        )
+
+    def _deliver(
+        self, items: Iterable[Item], encode: Callable[[Item], tuple[int, bytes]]
+    ) -> Iterator[Ack]:
+        waiting, source = dict[int, _Pending](), iter(items)
+        progress, obstacle = time.monotonic(), "no answer"
+        while True:
+            while (
+                len(waiting) < WINDOW
+                and sum(len(p.message) for p in waiting.values()) < MAX_PIXEL_BYTES
+            ):
+                if (item := next(source, None)) is None:
+                    break
+                try:
+                    number, message = encode(item)
+                except Exception as error:
+                    yield Ack("refused", getattr(item, "id", None), describe(error))
+                    continue
+                waiting[number], progress = _Pending(message), time.monotonic()
+                self._transmit(waiting.values())
+                if self.socket.poll(0):  # a slow source must not hold back the answers
+                    break
+            if not waiting:
+                return
+            if time.monotonic() - progress > self.timeout_s:
+                raise NoAnswerError(f"{self.endpoint.address}: {obstacle} for {self.timeout_s:g} s")
+            self._transmit(waiting.values())
+            for ack in self.replies(0.02):
+                if not isinstance(ack, Ack) or ack.request not in waiting:
+                    continue
+                if ack.retry_after_s is None:
+                    del waiting[ack.request]
+                    yield ack
+                else:
+                    waiting[ack.request].due = time.monotonic() + ack.retry_after_s
+                    obstacle = str(ack.detail)
+                progress = progress if ack.status == "full" else time.monotonic()
 
     def _connect(self, kind: int, address: str) -> Any:
         link = self._context.socket(kind)
@@ -195,15 +223,26 @@ class Client:
         """With `patience_s`, ask only once: the request takes long, and must not pile up."""
         number, timeout_s = next(self._numbers), patience_s or self.timeout_s
         pending = _Pending(wire.encode(msgspec.structs.replace(request, request=number)))
-        deadline = time.monotonic() + timeout_s
+        if len(pending.message) > wire.MAX_HEADER_BYTES:
+            raise InputError(
+                f"the request is past the limit of {wire.MAX_HEADER_BYTES:,} bytes; ask in parts"
+            )
+        deadline, obstacle = time.monotonic() + timeout_s, None
         while time.monotonic() < deadline:
             if not (patience_s and pending.due):
                 self._transmit([pending])
             for reply in self.replies(0.02):
-                if reply.request == number:
-                    if isinstance(reply, kind):
-                        return reply
-                    raise InputError(getattr(reply, "detail", None) or "the daemon refused")
-        raise NoAnswerError(
-            f"{self.endpoint.address}: no answer in {timeout_s:g} s; is the daemon running?"
-        )
+                if reply.request != number:
+                    continue
+                if isinstance(reply, kind):
+                    return reply
+                obstacle = getattr(reply, "detail", None)
+                if patience_s or not getattr(reply, "retry_after_s", None):
+                    raise InputError(obstacle or "the daemon refused")
+        reason = obstacle or f"no answer in {timeout_s:g} s; is the daemon running?"
+        raise NoAnswerError(f"{self.endpoint.address}: {reason}")
+
+
+def _as_ids(ids: Sequence[str]) -> list[str]:
+    """As `Chip` takes them: numbers become text."""
+    return [str(identity) for identity in ([ids] if isinstance(ids, str) else ids)]

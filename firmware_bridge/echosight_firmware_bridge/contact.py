@@ -36,8 +36,8 @@ class Contact(NamedTuple):
 
     @classmethod
     def of(cls, record: Record) -> "Contact | None":
-        """Every object is a contact, known or not. A failure or a whole strip is none."""
-        if record.focus is None:
+        """Every object is a contact, known or not. A failure, a strip or an example is none."""
+        if record.focus is None or record.is_example:
             return None
         place, found = record.position, record.detection
         sizes_m = (found.length_m or 0, found.width_m or 0) if found else (0, 0)

@@ -1,5 +1,7 @@
 """Addresses, and the CURVE keys that any but a local one needs."""
 
+import errno
+import socket
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -50,15 +52,15 @@ class Endpoint:
         host, _, port = self.address.rpartition(":")
         return f"{host}:{int(port) + 1}"
 
-    def secure_server(self, socket: Any) -> None:
+    def secure_server(self, link: Any) -> None:
         if self.keys:
-            socket.curve_publickey, socket.curve_secretkey = self._pair("server.key_secret")
-            socket.curve_server = True
+            link.curve_publickey, link.curve_secretkey = self._pair("server.key_secret")
+            link.curve_server = True
 
-    def secure_client(self, socket: Any) -> None:
+    def secure_client(self, link: Any) -> None:
         if self.keys:
-            socket.curve_publickey, socket.curve_secretkey = self._pair("client.key_secret")
-            socket.curve_serverkey = self._pair("server.key")[0]
+            link.curve_publickey, link.curve_secretkey = self._pair("client.key_secret")
+            link.curve_serverkey = self._pair("server.key")[0]
 
     def _pair(self, name: str) -> tuple[bytes, bytes | None]:
         assert self.keys
@@ -68,6 +70,24 @@ class Endpoint:
             raise InputError(
                 f"{self.keys / name}: not a key from `echosight keys` ({error})"
             ) from error
+
+
+def socket_file(address: str) -> Path | None:
+    is_file = address.startswith("ipc://") and not address.startswith("ipc://@")
+    return Path(address.removeprefix("ipc://")) if is_file else None
+
+
+def refuse_taken(endpoint: Endpoint) -> None:
+    """To listen at a path is to replace what is there, so only a dead socket may be."""
+    for address in (endpoint.address, endpoint.results_address):
+        if (path := socket_file(address)) is None or not path.exists():
+            continue
+        if not path.is_socket():
+            raise InputError(f"{path}: is not a socket, so it is left alone; use another address")
+        with socket.socket(socket.AF_UNIX) as probe:
+            probe.setblocking(False)
+            if probe.connect_ex(str(path)) not in (errno.ECONNREFUSED, errno.ENOENT):
+                raise InputError(f"{address}: another daemon is listening there")
 
 
 def make_keys(folder: Path) -> None:

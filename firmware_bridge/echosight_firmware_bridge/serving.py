@@ -4,14 +4,14 @@ import signal
 from contextlib import closing
 from pathlib import Path
 
-from echosight_firmware_bridge.endpoints import Endpoint
+from echosight_firmware_bridge.endpoints import Endpoint, refuse_taken
 from echosight_firmware_bridge.mavlink.settings import Mavlink
 from echosight_firmware_bridge.zeromq_link import ZeroMqLink
 from echosight_runtime.chain import Chain, usable_cores
 from echosight_runtime.daemon.folder import STORE_FILE
+from echosight_runtime.daemon.model_manager import ModelManager
 from echosight_runtime.daemon.service import Link, Service
 from echosight_runtime.daemon.settings import DaemonSettings
-from echosight_runtime.daemon.steward import Steward
 from echosight_runtime.daemon.store import Store
 from echosight_runtime.daemon.watched_folder import WatchedFolder
 from echosight_runtime.models.backends.choice import EngineBuilder, open_backend
@@ -40,13 +40,15 @@ def serve(profile: Profile, engines: EngineBuilder | None) -> bool:
 
     def open_chain(folder: Path | None) -> Chain:
         bundle = Bundle.load(folder)
-        return Chain(bundle, open_backend(bundle, profile.backend, engines), threads)
+        backend = open_backend(bundle, profile.backend, engines, profile.precision)
+        return Chain(bundle, backend, threads)
 
     endpoint, quota_bytes = profile.endpoint, int(profile.quota_mb * 2**20)
     with closing(
         Store(Path(profile.folder) / STORE_FILE, quota_bytes, profile.most_waiting)
     ) as store:
-        service = Service(store, Steward(profile, store, open_chain))
+        refuse_taken(endpoint)  # now, and not only after the wait for the models
+        service = Service(profile, store, ModelManager(profile, store, open_chain))
         try:
             links: list[Link] = [WatchedFolder(profile.watch)] if profile.watch else []
             if profile.mavlink:
@@ -58,4 +60,4 @@ def serve(profile: Profile, engines: EngineBuilder | None) -> bool:
                 signal.signal(number, lambda *_: service.stopping.set())
             return service.run([*links, ZeroMqLink(endpoint)])
         finally:
-            service.steward.models.chain.close()
+            service.manager.models.chain.close()

@@ -40,6 +40,12 @@ class Fetch(_Request, frozen=True, tag="fetch"):
 class Reload(_Request, frozen=True, tag="reload"):
     gallery: str | None = None
     bundle: str | None = None
+    as_saved: bool = False
+    """Set aside what the field has added to that gallery."""
+
+
+class StartMission(_Request, frozen=True, tag="mission"):
+    name: Annotated[str, Meta(min_length=1, max_length=200)] | None = None
 
 
 class Enroll(_Request, frozen=True, tag="enroll"):
@@ -52,7 +58,7 @@ class Results(msgspec.Struct, frozen=True, tag="results", tag_field="type"):
     request: int = 0
 
 
-Request = Status | Fetch | Reload | Enroll
+Request = Status | Fetch | Reload | Enroll | StartMission
 Reply = Ack | Health | Results
 _REQUESTS: msgspec.json.Decoder[Any] = msgspec.json.Decoder(ChipHeader | Request)
 _REPLIES: msgspec.json.Decoder[Reply] = msgspec.json.Decoder(Reply)

@@ -23,8 +23,8 @@ from echosight_firmware_bridge.client import NoAnswerError
 from echosight_firmware_bridge.contact import class_code
 from echosight_firmware_bridge.endpoints import make_keys
 from echosight_runtime.daemon.health import Tally
+from echosight_runtime.daemon.model_manager import ModelManager
 from echosight_runtime.daemon.settings import DaemonSettings
-from echosight_runtime.daemon.steward import Steward
 from echosight_runtime.daemon.store import Store
 from echosight_runtime.daemon.submission import Submission
 from echosight_runtime.daemon.worker import Worker
@@ -100,8 +100,8 @@ def test_a_chip_that_keeps_crashing_the_daemon_is_set_aside(start, state, chips)
 
 def test_no_chip_is_taken_in_hand_beside_a_suspect(state, chips, pipeline):
     with closing(Store(state / "mission.sqlite", 2**30, 10)) as store:
-        steward = Steward(DaemonSettings(), store, lambda _: pipeline.chain)
-        worker = Worker(steward, Tally(), lambda: None)
+        manager = ModelManager(DaemonSettings(), store, lambda _: pipeline.chain)
+        worker = Worker(manager, Tally(), lambda: None)
         store.accept([Submission.of(chip) for chip in chips(2)])
         store.claim()
         worker.take(store.claim())

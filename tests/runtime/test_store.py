@@ -3,10 +3,8 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from msgspec import structs
 
-from echosight import Chip, Detection, InputError, Position
-from echosight_runtime.daemon.mission import merged_objects
+from echosight import Chip, InputError
 from echosight_runtime.daemon.mission_log import MissionLog
 from echosight_runtime.daemon.store import Store
 from echosight_runtime.daemon.submission import Submission
@@ -76,26 +74,9 @@ def test_a_log_has_one_owner_and_refuses_strangers_and_newer_versions(store, tmp
     with pytest.raises(InputError, match="another daemon"):
         Store(store.path, 2**20, 5)
     with closing(sqlite3.connect(store.path)) as other:
-        other.execute("PRAGMA user_version = 2")
+        other.execute("PRAGMA user_version = 99")
     with pytest.raises(InputError, match="newer"):
         MissionLog(store.path)
     (tmp_path / "text").write_text("not a database, but long enough to be taken for one" * 9)
-    with pytest.raises(InputError, match="mission log"):
-        MissionLog(tmp_path / "text")
-
-
-def test_sightings_merge_across_the_date_line_but_not_within_a_strip():
-    def seen(name, east_m, label, confidence):
-        place = Position(10, 180).moved(0, east_m)
-        return Record(1, name, "", label=label, confidence=confidence, position=place)
-
-    records = [seen("a", -1, "mine", 0.6), seen("b", 1, "mine", 0.5), seen("c", 0, "rock", 0.7)]
-    found = Detection(0, 0, 1, 1, 1)
-    records += [structs.replace(seen(f"s@{n}", 50 + n, None, 0), detection=found) for n in (0, 1)]
-    merged = merged_objects(records, 5)
-    assert [(row["label"], row["sightings"]) for row in merged] == [
-        ("mine", 3),
-        (None, 1),
-        (None, 1),
-    ]
-    assert abs(merged[0]["longitude"]) == pytest.approx(180)
+    with pytest.raises(InputError, match="not a mission log"), MissionLog.open(tmp_path / "text"):
+        pass

@@ -12,8 +12,8 @@ from echosight_firmware_bridge.contact import SIZE, Contact
 from echosight_firmware_bridge.mavlink.settings import Mavlink
 from echosight_firmware_bridge.mavlink.telemetry import Telemetry
 from echosight_firmware_bridge.mavlink.transport import Transport, open_transport
+from echosight_runtime.daemon.database import StoreError
 from echosight_runtime.daemon.service import Service
-from echosight_runtime.daemon.store import DiskFullError
 from echosight_runtime.errors import InputError
 
 CONTACT_PAYLOAD = 0xEC01  # TUNNEL types above 32767 are free for local use
@@ -72,7 +72,8 @@ class MavlinkLink:
                 self._reported = now
                 self._report(service)
             if now - self._heard < SILENCE_S:  # or else they wait in the log
-                self._send_contacts(service, now)
+                with suppress(StoreError):
+                    self._send_contacts(service, now)
 
     def _hear(self, message: Any) -> None:
         kind = message.get_type()
@@ -105,21 +106,23 @@ class MavlinkLink:
             )
             self.codec.statustext_send(severity, f"EchoSight: {health.state}".encode())
             self._state = health.state
-        if self._sent != (service.store.note(BOOKMARK) or 0):
-            with suppress(DiskFullError):
+        with suppress(StoreError):
+            if self._sent != (service.store.note(BOOKMARK) or 0):
                 service.store.set_notes({BOOKMARK: self._sent}, synced=False)
 
     def _send_contacts(self, service: Service, now: float) -> None:
         while self._sent < service.store.sequence and self._contact_due <= now:
-            for record in service.store.results(self._sent, 1):
-                if contact := Contact.of(record):
-                    self.codec.tunnel_send(
-                        0, 0, CONTACT_PAYLOAD, SIZE, contact.pack().ljust(128, b"\0")
-                    )
-                    self._contact_due = (
-                        max(self._contact_due, now - 0.05) + 1 / self._settings.contacts_a_second
-                    )
-                self._sent += 1
+            # Where a damaged log was replaced, the numbers have a gap.
+            if (record := next(iter(service.store.results(self._sent, 1)), None)) is None:
+                return
+            if contact := Contact.of(record):
+                self.codec.tunnel_send(
+                    0, 0, CONTACT_PAYLOAD, SIZE, contact.pack().ljust(128, b"\0")
+                )
+                self._contact_due = (
+                    max(self._contact_due, now - 0.05) + 1 / self._settings.contacts_a_second
+                )
+            self._sent = record.sequence or 0
 
 
 def _read_key(path: Path) -> bytes:

@@ -1,89 +1,218 @@
-"""The daemon's one SQLite file, and reading it."""
+"""Reading the daemon's log of chips and results."""
 
 import sqlite3
+import zlib
 from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from threading import RLock
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
+from echosight_runtime.daemon import database
+from echosight_runtime.daemon.database import FIRST_MISSION, DamagedLogError, StoreError
+from echosight_runtime.daemon.field_galleries import FieldGalleries
+from echosight_runtime.daemon.folder import GALLERY_FOLDER, STORE_FILE
+from echosight_runtime.daemon.salvage import salvage
 from echosight_runtime.daemon.submission import ChipHeader, Submission
-from echosight_runtime.data.records import Record
+from echosight_runtime.data.chip import Sensor
+from echosight_runtime.data.records import Record, failure_record
+from echosight_runtime.detection.scene import Detector
 from echosight_runtime.errors import InputError
+from echosight_runtime.recognition.gallery import Gallery
 
-VERSION = 1
-APPLICATION_ID = 0x45434853  # "ECHS"
-SCHEMA = """
-CREATE TABLE chips (
-    number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, source TEXT NOT NULL, header BLOB,
-    checksum INTEGER, received REAL NOT NULL, attempts INTEGER NOT NULL DEFAULT 0,
-    finished INTEGER NOT NULL DEFAULT 0
-);
-CREATE INDEX waiting ON chips (number) WHERE NOT finished;
-CREATE TABLE pixels (chip INTEGER PRIMARY KEY, content BLOB NOT NULL);
-CREATE TABLE results (sequence INTEGER PRIMARY KEY, chip INTEGER NOT NULL, record TEXT NOT NULL);
-CREATE TABLE notes (name TEXT PRIMARY KEY, value);
-"""
+PAGE_RESULTS = 1000
 _HEADER = msgspec.json.Decoder(ChipHeader)
 _RECORD = msgspec.json.Decoder(Record)
 
 
-class MissionLog:
-    """Safe to open while the daemon runs, and to share among threads."""
+class Mission(NamedTuple):
+    number: int
+    name: str
+    started: float | None
+    """Seconds since 1970, where that is known."""
+    after: int
+    """All its results have sequence numbers above this."""
 
-    def __init__(self, path: Path, writable: bool = False) -> None:
-        self.path, self._lock = path, RLock()
-        if not writable and not path.is_file():
+
+@dataclass(frozen=True)
+class StoredInput:
+    """A chip or a strip, and what became of it."""
+
+    records: list[Record]
+    """One for each object in a strip, and last its own."""
+    submission: Submission | None
+    """None if its pixels have been evicted, or cannot be read."""
+
+
+class MissionLog:
+    """Safe to read while the daemon runs, and to share among threads."""
+
+    def __init__(self, path: Path, connection: sqlite3.Connection | None = None) -> None:
+        if connection is None and not path.is_file():
             raise InputError(f"{path}: no mission log there")
-        try:
-            uri = f"{path.resolve().as_uri()}?mode={'rwc' if writable else 'ro'}"
-            self._db = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
-            if writable and not self._one("SELECT count(*) FROM sqlite_master"):
-                self._db.executescript(
-                    f"PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; BEGIN; {SCHEMA} "
-                    f"PRAGMA application_id = {APPLICATION_ID}; "
-                    f"PRAGMA user_version = {VERSION}; COMMIT;"
-                )
-            owner, version = self._one("PRAGMA application_id"), self._one("PRAGMA user_version")
-        except sqlite3.Error as error:
-            raise InputError(f"{path}: cannot be opened as a mission log ({error})") from error
-        if owner != APPLICATION_ID or version > VERSION:
-            self._db.close()
-            raise InputError(f"{path}: not a mission log, or one from a newer EchoSight")
+        self.path, self._lock = path, RLock()
+        self.damage: str | None = None
+        """What is wrong with the file, if anything is."""
+        self._db = connection or database.open_to_read(path)
+
+    @staticmethod
+    @contextmanager
+    def open(path: Path) -> "Iterator[MissionLog]":
+        """A log or its folder. Of a damaged log, this gives whatever can be salvaged."""
+        path = path / STORE_FILE if path.is_dir() else path
+        with ExitStack() as stack:
+            try:
+                log = stack.enter_context(closing(MissionLog(path)))
+            except DamagedLogError as error:
+                copy = Path(stack.enter_context(TemporaryDirectory()), STORE_FILE)
+                salvage(path, copy, every_image=True)
+                log = stack.enter_context(closing(MissionLog(path, database.open_to_read(copy))))
+                count = log._one("SELECT count(*) FROM results")
+                if not (count or log.note("sensor")):
+                    raise InputError(
+                        f"{path}: not a mission log, or one damaged past reading ({error})"
+                    ) from error
+                log.damage = f"{path} is damaged ({error}); {count} results could be salvaged"
+            except StoreError as error:
+                raise InputError(f"{path}: {error}") from error
+            yield log
 
     def close(self) -> None:
         with self._lock:
             self._db.close()
 
-    def results(self, after: int = 0, limit: int = 1000) -> list[Record]:
-        query = "SELECT record FROM results WHERE sequence > ? ORDER BY sequence LIMIT ?"
-        return [_RECORD.decode(record) for (record,) in self._all(query, after, limit)]
+    def missions(self) -> list[Mission]:
+        query = "SELECT number, name, started, after FROM missions ORDER BY after, number"
+        return [Mission(*row) for row in self._all(query)]
 
-    def all_results(self) -> Iterator[Record]:
-        after = 0
-        while page := self.results(after):
-            yield from page
-            after = page[-1].sequence or 0
+    def mission(self, name: str) -> Mission:
+        missions = {mission.name: mission for mission in self.missions()}
+        if name not in missions:
+            raise InputError(f"{self.path}: no mission {name!r}; it has {', '.join(missions)}")
+        return missions[name]
 
-    def has(self, identity: str) -> bool:
-        return bool(self._all("SELECT 1 FROM chips WHERE id = ?", identity))
+    def results(self, after: int = 0, limit: int = PAGE_RESULTS) -> list[Record]:
+        return [record for _, record in self._page(after, limit)]
+
+    def all_results(self, mission: Mission | None = None) -> Iterator[Record]:
+        return (record for _, record in self._results_with_chips(mission))
+
+    def sightings(self, mission: Mission | None = None) -> Iterator[Record]:
+        """The results, less those of chips that were sent only to teach from."""
+        unmarked = set(self.unmarked_examples())
+        for record in self.all_results(mission):
+            if not (record.is_example or (record.mission is None and record.id in unmarked)):
+                yield record
+
+    def inputs(self, mission: Mission | None = None) -> Iterator[StoredInput]:
+        for chip, group in groupby(self._results_with_chips(mission), lambda pair: pair[0]):
+            try:
+                submission = self._submission(chip)
+            except (InputError, DamagedLogError):
+                submission = None
+            yield StoredInput([record for _, record in group], submission)
+
+    def has(self, *ids: str) -> bool:
+        """Whether any mission has used any of these ids."""
+        return any(self._all("SELECT 1 FROM chips WHERE id = ?", identity) for identity in ids)
+
+    def submission_of(self, sequence: int) -> Submission | None:
+        """The chip or strip from which a result came, unless its pixels have been evicted."""
+        return self._submission(self._one("SELECT chip FROM results WHERE sequence = ?", sequence))
 
     def submission(self, identity: str) -> Submission | None:
-        """A stored chip, unless its pixels have been evicted."""
-        query = (
-            "SELECT header, content, source FROM chips JOIN pixels ON chip = number WHERE id = ?"
-        )
-        rows = self._all(query, identity)
-        return Submission(_HEADER.decode(rows[0][0]), *rows[0][1:]) if rows else None
+        """The latest chip of that id, unless its pixels have been evicted."""
+        return self._submission(self._one("SELECT max(number) FROM chips WHERE id = ?", identity))
+
+    def gallery(self) -> Gallery | None:
+        """The last gallery that was in service, with what it was taught in the field."""
+        content = self.note("gallery")
+        return Gallery.from_bytes(content) if content else None
+
+    def field_galleries(self) -> list[Path]:
+        """The file of every gallery that was ever extended in the field."""
+        return FieldGalleries(self.path.with_name(GALLERY_FOLDER)).files()
+
+    def unmarked_examples(self) -> list[str]:
+        """Version 1 did not mark examples. They are the chips in its gallery that have no place."""
+        if self.note("gallery replaces") is None:
+            return msgspec.json.decode(self.note("unmarked examples") or "[]", type=list[str])
+        gallery = self.gallery()
+        taught = {example.id for example in gallery.examples} if gallery else set()
+        return [
+            record.id
+            for record in self.all_results()
+            if record.id in taught and not (record.position or record.detection)
+        ]
+
+    def sensor(self) -> Sensor:
+        return msgspec.json.decode(self.note("sensor") or "{}", type=Sensor)
+
+    def detector(self) -> Detector:
+        return msgspec.json.decode(self.note("detector") or "{}", type=Detector)
 
     def note(self, name: str) -> Any:
         return self._one("SELECT value FROM notes WHERE name = ?", name)
 
+    def _results_with_chips(self, mission: Mission | None) -> Iterator[tuple[int, Record]]:
+        after = mission.after if mission else 0
+        while page := self._page(after, PAGE_RESULTS):
+            for chip, record in page:
+                if mission is None or mission.name == (record.mission or FIRST_MISSION):
+                    yield chip, record
+            after = record.sequence or 0
+
+    def _page(self, after: int, limit: int) -> list[tuple[int, Record]]:
+        query = (
+            "SELECT sequence, chip, CAST(record AS BLOB) FROM results "
+            "WHERE sequence > ? ORDER BY sequence LIMIT ?"
+        )
+        rows = self._all(query, after, limit)
+        return [(chip, _decoded(sequence, text)) for sequence, chip, text in rows]
+
+    def _submission(self, number: int, verify: bool = True) -> Submission | None:
+        query = (
+            "SELECT CAST(header AS BLOB), content, source, checksum "
+            "FROM chips JOIN pixels ON chip = number WHERE number = ?"
+        )
+        for header, content, source, checksum in self._all(query, number):
+            try:
+                if verify and zlib.crc32(content) != checksum:
+                    raise InputError("its pixels were damaged in the mission log")
+                return Submission(_HEADER.decode(header), content, source)
+            except (msgspec.MsgspecError, TypeError, UnicodeDecodeError) as error:
+                raise InputError(f"what is stored of it cannot be used: {error}") from error
+        return None
+
     def _all(self, query: str, *values: Any) -> list[Any]:
         with self._lock:
-            return self._db.execute(query, values).fetchall()
+            try:
+                return self._db.execute(query, values).fetchall()
+            except sqlite3.Error as error:
+                raise self._explained(error) from error
 
     def _one(self, query: str, *values: Any) -> Any:
-        rows = self._all(query, *values)
-        return rows[0][0] if rows else None
+        return next((value for (value,) in self._all(query, *values)), None)
+
+    def _explained(self, error: sqlite3.Error) -> StoreError:
+        explanation = database.explained(error)
+        if isinstance(explanation, DamagedLogError):
+            self.damage = str(explanation)
+            return DamagedLogError(f"{self.path} is damaged ({explanation})")
+        return explanation
+
+
+def _decoded(sequence: int, text: bytes) -> Record:
+    """One garbled result must not hide those after it."""
+    try:
+        record = _RECORD.decode(text)
+    except (msgspec.MsgspecError, TypeError, UnicodeDecodeError) as error:
+        record = failure_record(f"result {sequence}", "", f"unreadable in the mission log: {error}")
+    if record.sequence == sequence:
+        return record
+    return msgspec.structs.replace(record, sequence=sequence)

@@ -1,48 +1,61 @@
 """The daemon: store, process, publish."""
 
+import gc
 import logging
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
-from threading import Event, Thread
-from typing import Protocol
+from threading import Event, Lock, Thread
+from typing import NamedTuple, Protocol
 
 import msgspec
 
 from echosight_runtime.daemon import systemd
-from echosight_runtime.daemon.health import Health, State, Tally
-from echosight_runtime.daemon.steward import Steward
-from echosight_runtime.daemon.store import DiskFullError, Outcome, Store
-from echosight_runtime.daemon.submission import Ack, Submission
+from echosight_runtime.daemon.database import StoreError
+from echosight_runtime.daemon.health import STUCK_S, Health, LinkStates, State, Tally
+from echosight_runtime.daemon.model_manager import ModelManager
+from echosight_runtime.daemon.settings import DaemonSettings
+from echosight_runtime.daemon.store import Outcome, Store
+from echosight_runtime.daemon.submission import Ack, Submission, with_defaults
 from echosight_runtime.daemon.worker import Worker
 from echosight_runtime.data.geometry import Navigation
-from echosight_runtime.data.records import Record
+from echosight_runtime.data.records import Record, printable
 
 HEALTH_PERIOD_S = 1.0
-STUCK_S = 60.0
 log = logging.getLogger("echosight.daemon")
 
 
 class Link(Protocol):
     def run(self, service: "Service") -> None:
-        """Serve in a thread of its own until `service.stopping` is set."""
+        """Serve in a thread of its own until `service.stopping` is set.
+
+        It shows its state by `service.links.report`, and keeps what must outlive a restart by
+        `service.store.set_notes`. Whatever it asks of the store may raise `StoreError`.
+        """
+
+
+class _Refusal(NamedTuple):
+    at: float
+    detail: str
 
 
 class Service:
-    def __init__(self, store: Store, steward: Steward) -> None:
-        self.store, self.steward = store, steward
+    def __init__(self, settings: DaemonSettings, store: Store, manager: ModelManager) -> None:
+        self.settings, self.store, self.manager = settings, store, manager
         self.stopping = Event()
         self.listeners: list[Callable[[Sequence[Record | Health]], None]] = []
         self.navigator: Callable[[float], Navigation | None] = lambda _: None
         """Where the vehicle was at a time, for chips that do not say."""
-        self.tally = Tally()
+        self.tally, self.links = Tally(), LinkStates()
         self._work, self._changes = Event(), ThreadPoolExecutor(1, "changes")
         self._arrivals: dict[str, float] = {}
         self._started = self._last_progress = time.monotonic()
-        self._refusals: dict[State, float] = {}
+        self._refusals: dict[State, _Refusal] = {}
+        self._in_order = Lock()
+        """Held from storing results to publishing them."""
         self._failed = False
+        self._review()
 
     def run(self, links: Sequence[Link]) -> bool:
         """Serve until `stopping` is set. Returns False if a thread failed, which stops the rest."""
@@ -51,11 +64,13 @@ class Service:
             *(link.run for link in links),
         ]
         threads = [Thread(target=self._guarded, args=[task]) for task in tasks]
+        gc.freeze()  # or a collection would walk every library while chips wait
         for thread in threads:
             thread.start()
         systemd.notify("READY=1")
         log.info("ready", extra={"facts": msgspec.to_builtins(self.health())})
         while not self.stopping.wait(min(HEALTH_PERIOD_S, systemd.watchdog_period_s())):
+            self._review()
             self.publish([self.health()])
             if time.monotonic() - self._last_progress < STUCK_S:
                 systemd.notify("WATCHDOG=1")
@@ -71,31 +86,55 @@ class Service:
         now = time.monotonic()
         for each in submissions:  # before the commit, or the result could come first
             self._arrivals.setdefault(each.id, now)
-        acks = self.store.accept([self._navigated(each) for each in submissions])
+        acks = self.store.accept([self._completed(each) for each in submissions])
         for ack in acks:
-            self.tally.counts[ack.status] += 1
             if ack.status != "stored":
                 self._arrivals.pop(ack.id or "", None)
+        return self.answered(acks)
+
+    def answered(self, acks: list[Ack]) -> list[Ack]:
+        """Count what senders are told, and set to work on what was stored."""
+        for ack in acks:
+            self.tally.counts[ack.status] += 1
             if ack.status in ("busy", "full"):
-                self._refuse(ack.status, ack.detail)
+                self._refuse(ack.status, ack.detail or "")
         self._work.set()
         return acks
 
-    def change(self, action: Callable[[Steward], None]) -> "Future[None]":
+    def fail(self, failure: Record) -> None:
+        """Give a result to something that never became a chip."""
+        with self._in_order:
+            self._announce([self.store.add_failure(failure)])
+
+    def start_mission(self, name: str | None) -> None:
+        earlier = self.store.current
+        if (mission := self.store.start_mission(name)) != earlier:
+            log.info("mission started", extra={"facts": {"mission": mission.name}})
+
+    def change(self, action: Callable[[ModelManager], None]) -> "Future[None]":
         """Reload or enrol, one change at a time, without holding up the link that asked."""
-        return self._changes.submit(action, self.steward)
+
+        def changing() -> None:
+            action(self.manager)
+            self._review()
+
+        return self._changes.submit(changing)
 
     def publish(self, messages: Sequence[Record | Health]) -> None:
         for listener in self.listeners:
             listener(messages)
 
     def health(self) -> Health:
-        models, store, now = self.steward.models, self.store, time.monotonic()
-        recent = [
-            state for state, at in self._refusals.copy().items() if now - at < 2 * HEALTH_PERIOD_S
-        ]
+        models, store, links = self.manager.models, self.store, self.links.now()
+        now = time.monotonic()
+        refusals = {
+            state: refusal.detail
+            for state, refusal in self._refusals.copy().items()
+            if now - refusal.at < 2 * HEALTH_PERIOD_S
+        }
+        otherwise: State = "ok" if all(link.ok for link in links.values()) else "degraded"
         return Health(
-            state=max(recent, default="ok"),
+            state=max(refusals, default=otherwise),
             received=store.received,
             waiting=store.waiting,
             results=store.sequence,
@@ -107,7 +146,20 @@ class Service:
             bundle=models.chain.bundle.id,
             gallery=models.gallery_id,
             classes=list(models.gallery.classes) if models.gallery else [],
+            mission=store.current.name,
+            mission_after=store.current.after,
+            setup=models.setup_id,
+            links=links,
+            warnings=[*refusals.values(), *self._warnings],
         )
+
+    def _review(self) -> None:
+        """List what the operator should know. This reads folders, so not for every `status`."""
+        damaged = [
+            f"a damaged mission log was set aside in {folder}; `echosight log` can salvage it"
+            for folder in self.store.damaged_logs()
+        ]
+        self._warnings = [printable(each) for each in (*damaged, *self.manager.warnings())]
 
     def _guarded(self, task: Callable[["Service"], None]) -> None:
         try:
@@ -118,25 +170,29 @@ class Service:
             self.stopping.set()
 
     def _process_forever(self) -> None:
-        worker = Worker(self.steward, self.tally, self._work.set)
+        worker = Worker(self.manager, self.tally, self._work.set)
         try:
             while not self.stopping.is_set():
                 self._work.clear()
                 try:
                     if not self._advance(worker):
                         self._work.wait(0.5)
-                except DiskFullError as error:  # the results are kept in hand until they fit
-                    self._refuse("full", str(error))
+                except StoreError as error:  # the results are kept in hand until they fit
+                    self._refuse(error.status, str(error))
                     self.stopping.wait(0.5)
                     self._last_progress = time.monotonic()
         finally:
             worker.finish_work()
-        with suppress(DiskFullError):  # they are then worked out again at the next start
+        with suppress(StoreError):  # they are then worked out again at the next start
             while worker.hand_over(self._finish):
                 pass
 
     def _advance(self, worker: Worker) -> bool:
         """Store one batch's results and claim another, as far as either is due."""
+        if self.store.damage:
+            self.store.replace_damaged()
+            self.manager.note_models()
+            self._review()
         finished, in_hand = worker.hand_over(self._finish), worker.jobs
         if finished or not in_hand:
             self._last_progress = time.monotonic()
@@ -146,28 +202,33 @@ class Service:
         return finished or bool(jobs)
 
     def _finish(self, outcomes: list[Outcome]) -> None:
-        records, now = self.store.finish(outcomes), time.monotonic()
-        for job, _ in outcomes:
-            if arrived := self._arrivals.pop(job.submission.id, None):
-                self.tally.latencies_s.append(now - arrived)
+        with self._in_order:
+            records, now = self.store.finish(outcomes), time.monotonic()
+            for job, _ in outcomes:
+                if arrived := self._arrivals.pop(job.id, None):
+                    self.tally.latencies_s.append(now - arrived)
+            self._announce(records)
+
+    def _announce(self, records: list[Record]) -> None:
         for record in records:
             if record.error:
                 self.tally.counts["errors"] += 1
-                log.warning(
-                    "a chip failed", extra={"facts": {"id": record.id, "error": record.error}}
-                )
+                facts = {"id": record.id, "error": record.error}
+                log.warning("a chip failed", extra={"facts": facts})
         self.publish(records)
 
-    def _navigated(self, submission: Submission) -> Submission:
-        header = submission.header
-        if not header.geometry or header.geometry.navigation or header.time is None:
-            return submission
-        geometry = msgspec.structs.replace(header.geometry, navigation=self.navigator(header.time))
-        return replace(submission, header=msgspec.structs.replace(header, geometry=geometry))
+    def _completed(self, submission: Submission) -> Submission:
+        """With what the profile says of every chip, and where the vehicle was."""
+        header = with_defaults(submission.header, self.settings.sensor)
+        if header.geometry and not header.geometry.navigation and header.time is not None:
+            navigation = self.navigator(header.time)
+            geometry = msgspec.structs.replace(header.geometry, navigation=navigation)
+            header = msgspec.structs.replace(header, geometry=geometry)
+        return submission.with_header(header)
 
-    def _refuse(self, state: State, detail: str | None) -> None:
-        if time.monotonic() - self._refusals.get(state, -60) > 10:
-            log.warning(
-                "asking senders to wait", extra={"facts": {"state": state, "detail": detail}}
-            )
-        self._refusals[state] = time.monotonic()
+    def _refuse(self, state: State, detail: str) -> None:
+        earlier = self._refusals.get(state)
+        if not earlier or time.monotonic() - earlier.at > 10:
+            facts = {"state": state, "detail": detail}
+            log.warning("asking senders to wait", extra={"facts": facts})
+        self._refusals[state] = _Refusal(time.monotonic(), detail)

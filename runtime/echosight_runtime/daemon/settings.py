@@ -5,9 +5,11 @@ from typing import Annotated
 from msgspec import Meta, field
 
 from echosight_runtime.daemon.folder import default_folder
-from echosight_runtime.data.chip import Sensor
+from echosight_runtime.data.chip import Metadata, Sensor
 from echosight_runtime.detection.scene import Detector
-from echosight_runtime.models.backends.choice import BackendName
+from echosight_runtime.errors import InputError
+from echosight_runtime.files.readers.stored import Pairs
+from echosight_runtime.models.backends.choice import BackendName, PrecisionChoice
 from echosight_runtime.settings import Settings
 
 
@@ -16,6 +18,7 @@ class Watch(Settings, frozen=True):
     detect: bool = False
     """The files are strips."""
     array: str | None = None
+    pairs: Pairs | None = None
     settle_s: Annotated[float, Meta(gt=0)] = 2.0
     """How long a file must stay unchanged before it is read."""
     give_up_s: Annotated[float, Meta(gt=0)] = 120.0
@@ -28,10 +31,21 @@ class DaemonSettings(Settings, frozen=True):
     gallery: str = ""
     bundle: str = ""
     backend: BackendName = "auto"
+    precision: PrecisionChoice = "auto"
     threads: Annotated[int, Meta(ge=1)] | None = None
     """By default every core but one, which receives and stores."""
     quota_mb: Annotated[float, Meta(ge=1)] = 4096
     most_waiting: Annotated[int, Meta(ge=1)] = 2000
-    sensor: Sensor = Sensor()  # frozen
+    sensor: Metadata = Metadata()  # frozen
+    """What holds for the chips that do not say: anything that a sidecar can, but an id or time."""
     detector: Detector = Detector()  # frozen
     watch: Watch | None = None
+
+    def __post_init__(self) -> None:
+        if self.sensor.id or self.sensor.time is not None:
+            raise InputError("[sensor] holds for every chip, so it cannot give an id or a time")
+
+    @property
+    def facts(self) -> Sensor:
+        """The part of `sensor` that says nothing of place."""
+        return Sensor(**{name: getattr(self.sensor, name) for name in Sensor.__struct_fields__})

@@ -1,31 +1,36 @@
 """Writing the mission log, so that neither a crash nor a power cut loses or repeats anything."""
 
 import fcntl
+import logging
 import os
 import sqlite3
 import time
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from echosight_runtime.daemon.mission_log import MissionLog
+from echosight_runtime.daemon import database
+from echosight_runtime.daemon.database import DamagedLogError, DiskFullError, StoreError
+from echosight_runtime.daemon.folder import DAMAGED_PREFIX, beside, sync_folder
+from echosight_runtime.daemon.mission_log import Mission, MissionLog
+from echosight_runtime.daemon.salvage import salvage
+from echosight_runtime.daemon.sequence_file import SequenceFile
 from echosight_runtime.daemon.submission import Ack, Submission
 from echosight_runtime.data.records import Record
-from echosight_runtime.errors import EchoSightError, InputError
+from echosight_runtime.errors import InputError, describe
 
 BATCH_CHIPS = 64
 BATCH_BYTES = 2**23
 CHECKPOINT_PAGES = 128  # every chip waits while a checkpoint runs, so each is kept short
 RESULT_BYTES = 2048  # held back for each waiting chip, so that its result always fits the quota
-
-
-class DiskFullError(EchoSightError):
-    """A write failed, and was undone."""
+_SQLITE_SUFFIXES = ("-wal", "-shm", "")
+log = logging.getLogger("echosight.daemon")
 
 
 @dataclass(frozen=True)
@@ -33,134 +38,263 @@ class Job:
     number: int
     attempts: int
     """Including this one."""
-    submission: Submission
+    id: str
+    source: str
+    mission: str
+    submission: Submission | None
+    error: str | None = None
+    """Why there is no submission."""
 
 
 Outcome = tuple[Job, list[Record]]
 
 
 class Store(MissionLog):
+    """Any method may raise `StoreError`, but for `accept`, which answers for each chip."""
+
+    current: Mission
+    received: int
+    waiting: int
+    used_bytes: int
+
     def __init__(self, path: Path, quota_bytes: int, most_waiting: int) -> None:
-        path.parent.mkdir(mode=0o750, parents=True, exist_ok=True)
-        self._owner = path.with_name(path.name + ".lock").open("w")
-        try:
-            fcntl.flock(self._owner, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError as error:
-            self._owner.close()
-            raise InputError(f"{path}: another daemon is using it") from error
-        super().__init__(path, writable=True)
-        _sync_folder(path.parent)
-        # Some builds zero freed pages by default, which would write each evicted chip again.
-        self._db.executescript("PRAGMA secure_delete = OFF; PRAGMA journal_size_limit = 67108864")
-        self._db.execute(f"PRAGMA wal_autocheckpoint = {CHECKPOINT_PAGES}")
         self._quota_bytes, self._most_waiting = quota_bytes, most_waiting
-        self._page_bytes: int = self._one("PRAGMA page_size")
-        self.waiting: int = self._one("SELECT count(*) FROM chips WHERE NOT finished")
-        self.received: int = self._one("SELECT coalesce(max(number), 0) FROM chips")
-        self.sequence: int = self._one("SELECT coalesce(max(sequence), 0) FROM results")
+        path.parent.mkdir(mode=0o750, parents=True, exist_ok=True)
+        with ExitStack() as stack:
+            owner = stack.enter_context(beside(path, ".lock").open("w"))
+            try:
+                fcntl.flock(owner, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError as error:
+                raise InputError(f"{path}: another daemon is using it") from error
+            self._numbering = SequenceFile(beside(path, ".sequence"))
+            existed = path.exists() and path.stat().st_size > 0
+            damaged = existed and _replace_if_damaged(path)
+            super().__init__(path, database.open_to_write(path))
+            self.received = 0
+            self._begin()
+            stored = self._one("SELECT coalesce(max(sequence), 0) FROM results")
+            is_whole = not damaged and (existed or self._numbering.is_new)
+            self.sequence: int = self._numbering.resume(stored, is_whole)
+            sync_folder(path.parent)
+            self._cleanup = stack.pop_all()
 
     def close(self) -> None:
-        super().close()
-        self._owner.close()
+        with self._lock, self._cleanup:
+            super().close()
+            self._numbering.close(self.sequence)
 
-    @property
-    def used_bytes(self) -> int:
+    def owns(self, path: Path) -> bool:
+        """Whether this is one of SQLite's files. To open and close one would drop its locks."""
+        for suffix in _SQLITE_SUFFIXES:
+            with suppress(OSError):
+                if path.samefile(beside(self.path, suffix)):
+                    return True
+        return False
+
+    def damaged_logs(self) -> list[Path]:
+        """The folders in which damaged logs have been set aside."""
+        return sorted(self.path.parent.glob(f"{DAMAGED_PREFIX}*"))
+
+    def replace_damaged(self) -> None:
+        """Go on in a new file, which takes over whatever can be read."""
         with self._lock:
-            return (
-                self._one("PRAGMA page_count") - self._one("PRAGMA freelist_count")
-            ) * self._page_bytes
+            try:
+                _replace(self.path, self.damage or "")
+            except OSError as error:
+                reason = f"cannot replace the damaged mission log: {describe(error)}"
+                raise DiskFullError(reason) from error
+            self._db.close()  # only now: SQLite writes nothing more to a file that has moved
+            self._db, self.damage, mission = database.open_to_write(self.path), None, self.current
+            self._begin()
+            self.current = mission
+            self._all("INSERT OR REPLACE INTO missions VALUES (?, ?, ?, ?)", *mission)
 
-    @property
-    def _pause_s(self) -> float:
-        """A fraction of the work in hand: refusing the same chips often would itself be a load."""
-        return round(min(max(3e-4 * self.waiting, 0.02), 1.0), 3)
+    def start_mission(self, name: str | None) -> Mission:
+        """Asking again changes nothing: neither by the same name, nor with none and no chips."""
+        with self.transaction(synced=True):
+            mission, names = self.current, {each.name for each in self.missions()}
+            latest = self._one("SELECT mission FROM chips ORDER BY number DESC LIMIT 1")
+            if name == mission.name or (name is None and latest != mission.name):
+                return mission
+            if name in names:
+                raise InputError(f"there has already been a mission {name!r}; choose another name")
+            number = self._one("SELECT max(number) FROM missions") + 1
+            name = name or next(str(free) for free in count(number) if str(free) not in names)
+            mission = Mission(number, name, time.time(), self.sequence)
+            self._all("INSERT INTO missions VALUES (?, ?, ?, ?)", *mission)
+            self.current = mission
+        return mission
 
     def accept(self, submissions: Sequence[Submission]) -> list[Ack]:
         """Store a group in one synced commit. Whatever comes back `stored` is on the disk."""
         checksums = [zlib.crc32(each.pixels) for each in submissions]
         try:
-            with self._transaction(synced=True):
-                return [self._insert(*pair) for pair in zip(submissions, checksums, strict=True)]
-        except DiskFullError as error:
-            # Evicted pages are used again, so the log can go on without growing.
-            with suppress(DiskFullError), self._transaction(synced=False):
-                self._evict_to(self.used_bytes - 4 * sum(len(each.pixels) for each in submissions))
-            return [Ack("full", each.id, str(error), retry_after_s=1.0) for each in submissions]
+            with self.transaction(synced=True):
+                return list(map(self._accept, submissions, checksums))
+        except StoreError as error:
+            self.after_failure(error, sum(len(each.pixels) for each in submissions))
+            return [Ack(error.status, each.id, str(error), 1.0) for each in submissions]
+
+    def after_failure(self, error: StoreError, size: int) -> None:
+        """Evicted pages are used again, so on a full disk the log can go on without growing."""
+        if isinstance(error, DiskFullError):
+            with suppress(StoreError), self.transaction(synced=False):
+                self._evict_to(self.used_bytes - 4 * size)
+
+    def obstacle(self, identity: str | None, size: int) -> Ack | None:
+        """In a transaction: make room for so many bytes, or say why the sender must wait."""
+        # A fraction of the work in hand: refusing the same chips often would itself be a load.
+        pause_s = round(min(max(3e-4 * self.waiting, 0.02), 1.0), 3)
+        if self.waiting >= self._most_waiting:
+            return Ack("busy", identity, "the queue is full", pause_s)
+        if self._evict_to(self._quota_bytes - size - (self.waiting + 1) * RESULT_BYTES):
+            return None
+        if self.waiting:
+            return Ack("busy", identity, "waiting chips fill the quota", pause_s)
+        return Ack("full", identity, "results alone fill the quota", 5.0)
+
+    def insert(self, submission: Submission, checksum: int) -> None:
+        """In a transaction: add a chip to the queue."""
+        header = msgspec.json.encode(msgspec.structs.replace(submission.header, request=0))
+        self.received, self.waiting = self.received + 1, self.waiting + 1
+        self._all(
+            "INSERT INTO chips VALUES (?, ?, ?, ?, ?, ?, 0, 0, ?, ?)",
+            *(self.received, submission.id, submission.source, header, checksum, time.time()),
+            *(self.current.name, submission.description),
+        )
+        self._all("INSERT INTO pixels VALUES (?, ?)", self.received, submission.pixels)
+        self.used_bytes += len(submission.pixels) + len(header)
 
     def claim(self, after: int = 0) -> list[Job]:
         """The oldest waiting chips beyond a number. One that was in hand at a crash comes alone."""
         query = (
-            "SELECT number, attempts, id, length(content) FROM chips JOIN pixels ON chip = number "
+            "SELECT number, attempts, id, source, mission, coalesce(length(content), 0) "
+            "FROM chips LEFT JOIN pixels ON chip = number "
             "WHERE NOT finished AND number > ? ORDER BY number LIMIT ?"
         )
-        with self._transaction(synced=False):  # a crash keeps this; only a power cut would not
+        with self.transaction(synced=False):  # a crash keeps this; only a power cut would not
             jobs: list[Job] = []
             size = 0
-            for number, attempts, identity, length in self._all(query, after, BATCH_CHIPS):
+            for number, attempts, *names, length in self._all(query, after, BATCH_CHIPS):
                 if jobs and (attempts or jobs[0].attempts > 1 or size + length > BATCH_BYTES):
                     break
-                submission = self.submission(identity)
-                assert submission
-                jobs.append(Job(number, attempts + 1, submission))
+                jobs.append(self._job(number, attempts + 1, *names))
                 size += length
             self._db.executemany(
                 "UPDATE chips SET attempts = attempts + 1 WHERE number = ?",
-                [[j.number] for j in jobs],
+                [[job.number] for job in jobs],
             )
             return jobs
 
     def finish(self, outcomes: Sequence[Outcome]) -> list[Record]:
         """Store the results and mark their chips finished, in one synced commit."""
-        with self._transaction(synced=True):
-            self._db.executemany(
-                "UPDATE chips SET finished = 1 WHERE number = ?",
+        with self.transaction(synced=True):
+            self.waiting -= self._db.executemany(
+                "UPDATE chips SET finished = 1 WHERE number = ? AND NOT finished",
                 [[job.number] for job, _ in outcomes],
-            )
-            self.waiting -= len(outcomes)
+            ).rowcount
             return [
-                self._add_result(job.number, record)
+                self._add_result(job.number, job.mission, record)
                 for job, records in outcomes
                 for record in records
             ]
 
     def add_failure(self, record: Record) -> Record:
         """A result for something that never became a chip, such as an unreadable file."""
-        with self._transaction(synced=True):
-            query = "INSERT INTO chips (id, source, received, finished) VALUES (?, ?, ?, 1)"
-            self._db.execute(query, [record.id, record.source, time.time()])
-            self.received += 1
-            return self._add_result(self.received, record)
+        query = (
+            "INSERT INTO chips (number, id, source, received, finished, mission) "
+            "VALUES (?, ?, ?, ?, 1, ?)"
+        )
+        with self.transaction(synced=True):
+            self.received, mission = self.received + 1, self.current.name
+            self._all(query, self.received, record.id, record.source, time.time(), mission)
+            return self._add_result(self.received, mission, record)
 
     def set_notes(self, notes: dict[str, Any], synced: bool = True) -> None:
-        """A value of None removes its note."""
-        with self._transaction(synced):
-            self._db.executemany("INSERT OR REPLACE INTO notes VALUES (?, ?)", notes.items())
-            self._db.execute("DELETE FROM notes WHERE value IS NULL")
+        """A note is text, bytes or a number, and outlives missions. None removes one."""
+        with self.transaction(synced):
+            for name, value in notes.items():
+                if value is None:
+                    self._all("DELETE FROM notes WHERE name = ?", name)
+                else:
+                    self._all("INSERT OR REPLACE INTO notes VALUES (?, ?)", name, value)
 
-    def _insert(self, submission: Submission, checksum: int) -> Ack:
-        identity = submission.id
-        if known := self._all("SELECT checksum FROM chips WHERE id = ?", identity):
-            if known[0][0] == checksum:
-                return Ack("duplicate", identity)
-            return Ack("refused", identity, "that id was already used for different pixels")
-        if self.waiting >= self._most_waiting:
-            return Ack("busy", identity, "the queue is full", retry_after_s=self._pause_s)
-        if not self._evict_to(
-            self._quota_bytes - len(submission.pixels) - (self.waiting + 1) * RESULT_BYTES
-        ):
-            if self.waiting:
-                return Ack(
-                    "busy", identity, "waiting chips fill the quota", retry_after_s=self._pause_s
-                )
-            return Ack("full", identity, "results alone fill the quota", retry_after_s=5.0)
-        header = msgspec.json.encode(msgspec.structs.replace(submission.header, request=0))
-        self.received, self.waiting = self.received + 1, self.waiting + 1
-        query = "INSERT INTO chips VALUES (?, ?, ?, ?, ?, ?, 0, 0)"
-        self._db.execute(
-            query, [self.received, identity, submission.source, header, checksum, time.time()]
-        )
-        self._db.execute("INSERT INTO pixels VALUES (?, ?)", [self.received, submission.pixels])
-        return Ack("stored", identity)
+    def execute(self, query: str, *values: Any) -> list[Any]:
+        """For the modules that keep a table of their own in the log."""
+        return self._all(query, *values)
+
+    @contextmanager
+    def transaction(self, synced: bool) -> Iterator[None]:
+        """All or nothing. One inside another is a part of it."""
+        with self._lock:
+            if self._db.in_transaction:
+                yield
+                return
+            if self.damage:
+                raise DamagedLogError("the mission log is damaged, and is being replaced")
+            before = self.waiting, self.received, self.sequence, self.used_bytes, self.current
+            try:
+                self._db.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
+                self._db.execute("BEGIN IMMEDIATE")
+                sequence = self.sequence
+                yield
+                self._measure()
+                self._db.execute("COMMIT")
+            except BaseException as error:
+                self.waiting, self.received, self.sequence, self.used_bytes, self.current = before
+                failure = self._explained(error) if isinstance(error, sqlite3.Error) else error
+                with suppress(sqlite3.Error):
+                    self._db.rollback()
+                    if isinstance(failure, DiskFullError):  # the write-ahead file starts again
+                        self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")
+                if failure is error:
+                    raise
+                raise failure from error
+            if self.sequence > sequence:
+                self._numbering.note_used(self.sequence)
+
+    def _begin(self) -> None:
+        # Some builds zero freed pages by default, which would write each evicted chip again.
+        self._db.executescript("PRAGMA secure_delete = OFF; PRAGMA journal_size_limit = 67108864")
+        self._all(f"PRAGMA wal_autocheckpoint = {CHECKPOINT_PAGES}")
+        self._page_bytes: int = self._one("PRAGMA page_size")
+        self.waiting = self._one("SELECT count(*) FROM chips WHERE NOT finished")
+        self.received = max(self.received, self._one("SELECT max(number) FROM chips") or 0)
+        self._inherited = self.received
+        self.current = self.missions()[-1]
+        self._measure()
+
+    def _measure(self) -> int:
+        pages = self._one("PRAGMA page_count") - self._one("PRAGMA freelist_count")
+        self.used_bytes = pages * self._page_bytes
+        return self.used_bytes
+
+    def _accept(self, submission: Submission, checksum: int) -> Ack:
+        identity, mission = submission.id, self.current.name
+        query = "SELECT checksum, description FROM chips WHERE id = ? AND mission = ?"
+        for its_checksum, its_description in self._all(query, identity, mission):
+            if its_checksum != checksum:
+                difference = "different pixels"
+            elif its_description not in (None, submission.description):
+                difference = "the same pixels, described differently"
+            else:
+                return Ack("duplicate", identity, mission=mission)
+            reason = f"that id was already used for {difference}; use another, or start a mission"
+            return Ack("refused", identity, reason)
+        if obstacle := self.obstacle(identity, len(submission.pixels)):
+            return obstacle
+        self.insert(submission, checksum)
+        return Ack("stored", identity, mission=mission)
+
+    def _job(self, number: int, attempts: int, identity: str, source: str, mission: str) -> Job:
+        error: str | None = "its pixels were lost when the mission log was damaged"
+        try:
+            # What this process wrote a moment ago needs no second checksum.
+            submission = self._submission(number, verify=number <= self._inherited)
+        except InputError as problem:
+            submission, error = None, str(problem)
+        names = str(identity), str(source), str(mission)
+        return Job(number, attempts, *names, submission, None if submission else error)
 
     def _evict_to(self, used_bytes: int) -> bool:
         """Drop the pixels of the oldest finished chips until no more than this is used."""
@@ -170,40 +304,44 @@ class Store(MissionLog):
         )
         while self.used_bytes > used_bytes:
             if not self._db.execute(query).rowcount:
-                return False
+                return self._measure() <= used_bytes
+            self._measure()
         return True
 
-    def _add_result(self, chip: int, record: Record) -> Record:
+    def _add_result(self, chip: int, mission: str, record: Record) -> Record:
         self.sequence += 1
-        record = msgspec.structs.replace(record, sequence=self.sequence)
-        self._db.execute(
-            "INSERT INTO results VALUES (?, ?, ?)", [self.sequence, chip, record.json()]
-        )
+        try:
+            self._numbering.reserve(self.sequence)
+        except OSError as error:
+            raise DiskFullError(f"cannot write beside the mission log: {describe(error)}") from None
+        record = msgspec.structs.replace(record, sequence=self.sequence, mission=mission)
+        self._all("INSERT INTO results VALUES (?, ?, ?)", self.sequence, chip, record.json())
         return record
 
-    @contextmanager
-    def _transaction(self, synced: bool) -> Iterator[None]:
-        with self._lock:
-            counts = self.waiting, self.received, self.sequence
-            try:
-                self._db.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
-                self._db.execute("BEGIN IMMEDIATE")
-                yield
-                self._db.execute("COMMIT")
-            except BaseException as error:
-                self.waiting, self.received, self.sequence = counts
-                with suppress(sqlite3.Error):
-                    self._db.rollback()
-                    self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")
-                if isinstance(error, sqlite3.OperationalError):
-                    raise DiskFullError(f"cannot write the mission log: {error}") from error
-                raise
 
-
-def _sync_folder(folder: Path) -> None:
-    """Or a power cut could lose a new file's name, though not its contents."""
-    handle = os.open(folder, os.O_RDONLY)
+def _replace_if_damaged(path: Path) -> bool:
     try:
-        os.fsync(handle)
-    finally:
-        os.close(handle)
+        database.open_to_read(path).close()
+    except DamagedLogError as error:
+        _replace(path, str(error))
+        return True
+    return False
+
+
+def _replace(path: Path, damage: str) -> None:
+    """Move a damaged log into a folder of its own, and put what can be salvaged in its place."""
+    draft = beside(path, ".salvaged")
+    for suffix in _SQLITE_SUFFIXES:  # a crash may have cut an earlier salvage short
+        beside(draft, suffix).unlink(missing_ok=True)
+    salvage(path, draft, every_image=False)
+    folders = (path.with_name(f"{DAMAGED_PREFIX}{number}") for number in count(1))
+    aside = next(folder for folder in folders if not os.path.lexists(folder))
+    aside.mkdir(mode=0o750)
+    for part in (beside(path, suffix) for suffix in _SQLITE_SUFFIXES):
+        if part.exists():
+            part.rename(aside / part.name)
+    draft.rename(path)
+    sync_folder(aside)
+    sync_folder(path.parent)
+    facts = {"error": damage, "set_aside_in": str(aside)}
+    log.error("the mission log was damaged, so a new one goes on", extra={"facts": facts})

@@ -1,12 +1,14 @@
 """A chip on its way into the daemon, and the answer that its sender gets."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+import zlib
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 import numpy as np
+from msgspec import Meta
 
-from echosight_runtime.data.chip import Chip, Metadata
+from echosight_runtime.data.chip import MAX_ID_LENGTH, Chip, Metadata
 from echosight_runtime.data.records import printable
 from echosight_runtime.errors import InputError
 
@@ -21,6 +23,9 @@ _LAYOUTS = {
     "uint16": "<u2",
     "uint8": "u1",
 }
+_PLACES = ("geometry", "corners", "swath")
+Index = Annotated[int, Meta(ge=0, le=2**31)]
+Described = TypeVar("Described", bound=Metadata)
 
 
 class ChipHeader(Metadata, frozen=True, kw_only=True, tag="chip", tag_field="type"):
@@ -31,14 +36,20 @@ class ChipHeader(Metadata, frozen=True, kw_only=True, tag="chip", tag_field="typ
     dtype: PixelType
     detect: bool = False
     """It is a strip: find the objects in it."""
+    example: bool = False
+    """It is sent to teach from, so its result is no contact."""
+    origin: tuple[Index, Index] = (0, 0)
+    """The row and column of a larger scene at which it begins."""
+    unlocated: Annotated[str, Meta(max_length=1024)] | None = None
+    """Why it has no geometry."""
     request: int = 0
 
     def facts(self) -> dict[str, Any]:
-        return {
-            name: value
-            for name, value in super().facts().items()
-            if name in Metadata.__struct_fields__
-        }
+        """Those that a `Chip` holds."""
+        return {name: value for name, value in super().facts().items() if name in _CHIP_FIELDS}
+
+
+_CHIP_FIELDS = {*Metadata.__struct_fields__, "origin", "unlocated"}
 
 
 class Ack(msgspec.Struct, frozen=True, omit_defaults=True, tag="ack", tag_field="type"):
@@ -47,6 +58,8 @@ class Ack(msgspec.Struct, frozen=True, omit_defaults=True, tag="ack", tag_field=
     id: str | None = None
     detail: str | None = None
     retry_after_s: float | None = None
+    mission: str | None = None
+    """The one that holds it, if it is safe."""
     request: int = 0
 
     @property
@@ -59,6 +72,8 @@ class Submission:
     header: ChipHeader
     pixels: bytes | memoryview
     source: str
+    sent_as: ChipHeader | None = None
+    """The sender's own header, if the daemon has added to it."""
 
     def __post_init__(self) -> None:
         header = self.header
@@ -75,8 +90,25 @@ class Submission:
     def id(self) -> str:
         return self.header.id or ""
 
+    @property
+    def description(self) -> int:
+        """A checksum of how the sender described the pixels.
+
+        Time and navigation are left out, since a sender may read those afresh for a resend.
+        """
+        sent = self.sent_as or self.header
+        view = sent.geometry and (sent.geometry.side, sent.geometry.range_m, sent.geometry.ahead)
+        pixels = sent.rows, sent.dtype, sent.scale, sent.range_direction, sent.spacing_m
+        treatment = sent.detect, bool(sent.geocoded), sent.origin
+        return zlib.crc32(msgspec.json.encode([pixels, treatment, view, sent.corners]))
+
+    def with_header(self, header: ChipHeader) -> "Submission":
+        if header is self.header:
+            return self
+        return replace(self, header=header, sent_as=self.sent_as or self.header)
+
     @classmethod
-    def of(cls, chip: Chip, detect: bool = False) -> "Submission":
+    def of(cls, chip: Chip, detect: bool = False, example: bool = False) -> "Submission":
         kept: dict[str, PixelType] = {"uint8": "uint8", "uint16": "uint16"}
         dtype: PixelType = kept.get(chip.image.dtype.name, "float32")
         dtype = "complex64" if chip.is_complex else dtype
@@ -84,7 +116,18 @@ class Submission:
         pixel_bytes(rows, columns, dtype)  # before a large file is read
         facts = msgspec.structs.asdict(Metadata.of(chip))
         facts["id"] = chip.id and printable(chip.id)
-        header = ChipHeader(**facts, rows=rows, columns=columns, dtype=dtype, detect=detect)
+        if len(facts["id"] or "") > MAX_ID_LENGTH or facts["id"] == "":
+            raise InputError(f"an id must have from 1 to {MAX_ID_LENGTH:,} characters")
+        header = ChipHeader(
+            **facts,
+            rows=rows,
+            columns=columns,
+            dtype=dtype,
+            detect=bool(detect),
+            example=bool(example),
+            origin=chip.origin,
+            unlocated=chip.unlocated and printable(chip.unlocated)[:1024],
+        )
         return cls(
             header,
             np.asarray(chip.loaded().image, _LAYOUTS[dtype]).tobytes(),
@@ -99,6 +142,27 @@ class Submission:
         return Chip(
             values.reshape(header.rows, header.columns), source=self.source, **header.facts()
         )
+
+
+def with_defaults(stated: Described, defaults: Metadata) -> Described:
+    """A header or other metadata, with what it leaves unsaid taken from `defaults`."""
+    lacking = _lacking(stated, defaults)
+    if any(getattr(stated, name) for name in _PLACES):  # it has its own way of saying where it is
+        lacking = {name: value for name, value in lacking.items() if name not in _PLACES}
+    geometry = stated.geometry
+    if geometry and defaults.geometry and (parts := _lacking(geometry, defaults.geometry)):
+        if geometry.side != defaults.geometry.side:
+            parts.pop("range_m", None)
+        lacking["geometry"] = msgspec.structs.replace(geometry, **parts)
+    return msgspec.structs.replace(stated, **lacking) if lacking else stated
+
+
+def _lacking(stated: msgspec.Struct, defaults: msgspec.Struct) -> dict[str, Any]:
+    return {
+        name: value
+        for name, value in msgspec.structs.asdict(defaults).items()
+        if value is not None and getattr(stated, name) is None
+    }
 
 
 def pixel_bytes(rows: int, columns: int, dtype: PixelType) -> int:
