@@ -45,6 +45,19 @@ Band = Annotated[int | None, typer.Option(min=1, help="Which band of a raster, f
 Window = Annotated[
     str | None, typer.Option(metavar="TOP,LEFT,ROWS,COLUMNS", help="Only this part of each scene.")
 ]
+Echoes = Annotated[
+    Literal["bright", "dark"] | None,
+    typer.Option(help="What strong echoes look like in a picture; dark is inverted grey."),
+]
+SonarSettings = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--sonar",
+        metavar="KEY=VALUE",
+        help="A setting for side-scan recordings, such as crs=EPSG:32619 or "
+        "mounting.forward_m=1.5, or a TOML file of them. May be repeated.",
+    ),
+]
 BundleFolder = Annotated[
     Path | None, typer.Option("--bundle", help="Models other than the shipped ones.")
 ]
@@ -91,10 +104,18 @@ def sensor_from(
 
 
 def reading_from(
-    sensor: "Sensor", array: ArrayName, pairs: Pairs, band: Band = None, window: Window = None
+    sensor: "Sensor",
+    array: ArrayName,
+    pairs: Pairs,
+    band: Band = None,
+    window: Window = None,
+    echoes: Echoes = None,
+    sonar: SonarSettings = None,
 ) -> "Reading":
     from echosight.batch.inputs import Reading
     from echosight_runtime.files.readers.stored import Choice
+    from echosight_runtime.settings import load_settings
+    from echosight_runtime.sonar.pings import Sonar
 
     try:
         top, left, rows, columns = map(int, window.split(",")) if window else (0, 0, 0, 0)
@@ -103,7 +124,12 @@ def reading_from(
             f"{window!r}; expected four whole numbers, such as 0,0,2048,1024", param_hint="--window"
         ) from None
     part = (top, left, rows, columns) if window else None
-    return Reading(sensor, Choice(array, pairs, band, part))
+    files = [Path(each) for each in sonar or () if "=" not in each]
+    if len(files) > 1:
+        raise typer.BadParameter("expected KEY=VALUE, or one TOML file", param_hint="--sonar")
+    overrides = [each for each in sonar or () if "=" in each]
+    settings = load_settings(files[0] if files else None, Sonar, overrides)
+    return Reading(sensor, Choice(array, pairs, band, part, echoes, settings))
 
 
 def say(message: str) -> None:

@@ -15,6 +15,8 @@ class LazyImage:
     dtype: np.dtype[Any]
     fetch: Callable[[slice, slice], Array]
     """Reads rows and columns, given as slices that lie within the shape."""
+    block: tuple[int, int] | None = None
+    """The rows and columns that are cheapest to fetch together, if not whole rows."""
 
     def __getitem__(self, window: tuple[slice, slice]) -> Array:
         rows, columns = (

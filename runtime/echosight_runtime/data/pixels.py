@@ -66,8 +66,14 @@ def clean_pixels(chip: Chip, direction: Direction) -> Pixels:
             return Pixels(values, direction, gain, None)
     if np.ma.isMaskedArray(image):
         image = np.ma.filled(image.astype(np.result_type(image.dtype, np.float32)), np.nan)
-    misstated = not chip.is_complex and chip.scale != "decibels" and often_negative(image)
-    if not chip.is_complex:
+    misstated = (
+        not chip.is_complex and chip.scale != "decibels" and often_negative(image, chip.scale)
+    )
+    if chip.scale == "decibels" and image.dtype.kind == "u":
+        inside, levels = data_bounds(image), image
+        image = np.zeros(levels.shape, np.float32)  # a border of zeros is no faint echo
+        image[inside] = to_amplitude(levels[inside], "decibels")
+    elif not chip.is_complex:
         image = to_amplitude(image, "decibels" if misstated else chip.scale)
     gain = float(np.abs(image).max())
     if not math.isfinite(gain):
@@ -149,6 +155,7 @@ def decibel_scale(image: Array) -> tuple[float, float]:
     """The highest value, and how many decibels one unit stands for.
 
     A picture's grey levels are seldom whole decibels, but speckle shows how many make one.
+    Values with fractions are no grey levels, and are taken as they are.
     """
     values = np.asarray(image[:, :: image.size // 100_000 + 1], float)
     with np.errstate(invalid="ignore"):
@@ -156,16 +163,24 @@ def decibel_scale(image: Array) -> tuple[float, float]:
     steps = steps[np.isfinite(steps) & (steps > 0)]
     spread = float(np.median(steps)) if steps.size else 0.0
     finite = values[np.isfinite(values)]
-    per_level = SPECKLE_STEP_DB / spread if spread > 1.6 * SPECKLE_STEP_DB else 1.0
+    are_levels = spread > 1.6 * SPECKLE_STEP_DB and not (finite % 1).any()
+    per_level = SPECKLE_STEP_DB / spread if are_levels else 1.0
     return float(finite.max()) if finite.size else 0.0, per_level
 
 
-def often_negative(image: Array) -> bool:
-    """A few negative values are noise subtraction, and many alike are a fill value."""
+def often_negative(image: Array, scale: str | None = None) -> bool:
+    """Whether so many values are negative that they must be decibels, whatever `scale` says.
+
+    Subtracting noise leaves up to about two thirds of a calm sea just below zero, and many
+    values alike are a fill value.
+    """
     if image.dtype.kind == "u" or image.min() >= 0:
         return False
-    negative = image[(image < 0) & np.isfinite(image)]
-    return bool(negative.size > 0.1 * image.size and negative.min() != negative.max())
+    known = image[np.isfinite(image)]
+    negative = known[known < 0]
+    if not negative.size or negative.min() == negative.max():
+        return False
+    return bool(negative.size > (0.8 if scale else 0.1) * known.size and negative.min() < -1)
 
 
 def data_bounds(values: Array) -> tuple[slice, slice]:

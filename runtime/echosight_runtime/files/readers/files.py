@@ -1,6 +1,7 @@
 """Opening a file of any supported format."""
 
 import importlib
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,47 +11,40 @@ import msgspec
 
 from echosight_runtime.arrays import Array
 from echosight_runtime.data.chip import Chip, Metadata
+from echosight_runtime.data.geometry import Cutout
 from echosight_runtime.data.lazy_image import LazyImage
 from echosight_runtime.errors import InputError
-from echosight_runtime.files.readers.stored import Choice
+from echosight_runtime.files.readers import formats
+from echosight_runtime.files.readers.stored import Choice, band_index
 
 MAX_SCENE_PIXELS = 2**32
 SIDECAR_SUFFIX = ".json"
 
-# By content, because MSTAR's extensions are serial numbers and others are often wrong.
-_SIGNATURES = {
-    "npy": (b"\x93NUMPY",),
-    "npz": (b"PK\x03\x04",),
-    "sicd": (b"NITF", b"NSIF"),
-    "tiff": (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
-    "hdf5": (b"\x89HDF", b"MATLAB 7.3"),
-    "matlab": (b"MATLAB 5",),
-    "phoenix": (b"[PhoenixHeader",),
-}
-
 
 def file_format(path: Path) -> str:
     """The name of the module that reads this file."""
-    with explained("a file"), path.open("rb") as stream:
-        start = stream.read(32).lstrip()
-    if not start:
-        raise InputError("the file is empty")
-    return next((name for name, magic in _SIGNATURES.items() if start.startswith(magic)), "picture")
+    with explained("a file"):
+        return formats.file_format(path)
 
 
 def open_chips(path: Path, choice: Choice = Choice()) -> list[Chip]:
     """The chips in a file, their pixels not yet read. Errors do not name the file."""
     name = file_format(path)
     with explained(name):
-        chips = importlib.import_module(f"{__package__}.{name}").read(path, choice)
-    stated = _read_sidecar(path)
+        reader = importlib.import_module(f"{__package__}.{name}")
+        if not getattr(reader, "HAS_BANDS", False):
+            band_index([None], choice.band)
+        chips = reader.read(path, choice)
+    stated = stated_in_sidecar(path)
     prefix = stated.pop("id", str(path))
     for chip in chips:
         if chip.image.shape[0] * chip.image.shape[1] > MAX_SCENE_PIXELS:
             raise InputError(
                 f"shape {chip.image.shape} is past the limit of {MAX_SCENE_PIXELS:,} pixels"
             )
-    return [
+    if "geometry" in stated:
+        stated["unlocated"] = None
+    chips = [
         replace(
             chip,
             image=_explaining(chip.image, name),
@@ -60,6 +54,7 @@ def open_chips(path: Path, choice: Choice = Choice()) -> list[Chip]:
         )
         for index, chip in enumerate(chips)
     ]
+    return [_windowed(chip, *choice.window) for chip in chips] if choice.window else chips
 
 
 def read_chips(path: Path, choice: Choice = Choice()) -> list[Chip]:
@@ -70,7 +65,7 @@ def read_chips(path: Path, choice: Choice = Choice()) -> list[Chip]:
 
 
 def sidecar_path(path: Path) -> Path:
-    return path.with_name(path.name + SIDECAR_SUFFIX)
+    return path.parent / (path.name + SIDECAR_SUFFIX)
 
 
 @contextmanager
@@ -86,6 +81,28 @@ def explained(name: str) -> Iterator[None]:
         raise InputError(f"cannot be read as {name}; damaged or truncated? ({error})") from error
 
 
+def _windowed(scene: Chip, top: int, left: int, rows: int, columns: int) -> Chip:
+    """A window that reaches past the scene's edge ends there."""
+    if top >= scene.shape[0] or left >= scene.shape[1]:
+        raise InputError(
+            f"the window begins at row {top:,} and column {left:,}, outside its "
+            f"{scene.shape[0]:,} x {scene.shape[1]:,} pixels"
+        )
+
+    def fetch(down: slice, across: slice) -> Array:
+        return scene.image[
+            top + down.start : top + down.stop, left + across.start : left + across.stop
+        ]
+
+    shape = min(rows, scene.shape[0] - top), min(columns, scene.shape[1] - left)
+    return replace(
+        scene,
+        image=LazyImage(shape, scene.image.dtype, fetch).as_array(),
+        geometry=scene.geometry and Cutout(scene.geometry, scene, top, left),
+        origin=(top, left),
+    )
+
+
 def _explaining(image: Array, name: str) -> Array:
     def fetch(rows: slice, columns: slice) -> Array:
         with explained(name):
@@ -94,9 +111,9 @@ def _explaining(image: Array, name: str) -> Array:
     return LazyImage(image.shape, image.dtype, fetch).as_array()
 
 
-def _read_sidecar(path: Path) -> dict[str, object]:
+def stated_in_sidecar(path: Path) -> dict[str, object]:
     sidecar = sidecar_path(path)
-    if not sidecar.is_file():
+    if not os.path.isfile(sidecar):  # noqa: PTH113  # Path.is_file raises on an overlong name
         return {}
     try:
         return msgspec.json.decode(sidecar.read_text("utf-8-sig"), type=Metadata).facts()

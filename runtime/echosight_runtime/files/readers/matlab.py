@@ -10,9 +10,18 @@ import numpy as np
 from echosight_runtime.arrays import Array
 from echosight_runtime.data.chip import Chip
 from echosight_runtime.errors import InputError
-from echosight_runtime.files.readers.stored import MAX_DECODED_BYTES, Choice, Stored, choose, images
+from echosight_runtime.files.readers.axes import images
+from echosight_runtime.files.readers.stored import (
+    MAX_DECODED_BYTES,
+    Choice,
+    Stored,
+    choose,
+    with_pairs_joined,
+)
 
 _SAMPLE_SPACING = ("range_pixel_spacing", "xrange_pixel_spacing")
+
+HAS_BANDS = True
 
 
 def read(path: Path, choice: Choice) -> list[Chip]:
@@ -24,9 +33,10 @@ def read(path: Path, choice: Choice) -> list[Chip]:
             raise InputError(f"{name} {shape} is past the limit for a v5 file; save it with -v7.3")
     variables = {k: v for k, v in io.loadmat(path).items() if isinstance(v, np.ndarray)}
     arrays = {name: Stored(v.shape, v.dtype, partial(_part, v)) for name, v in variables.items()}
+    arrays = with_pairs_joined(arrays)
     facts = sample_facts(variables, lambda name: variables[name])
     stored = stack_first(arrays[choose(arrays, choice.array)])
-    return [Chip(image, **facts) for image in images(stored, choice.pairs)]
+    return [Chip(image, **facts) for image in images(stored, choice)]
 
 
 def stack_first(stored: Stored) -> Stored:

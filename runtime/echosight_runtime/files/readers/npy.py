@@ -8,11 +8,14 @@ from numpy.lib import format as npy_format
 
 from echosight_runtime.data.chip import Chip
 from echosight_runtime.errors import InputError
-from echosight_runtime.files.readers.stored import Choice, Stored, images
+from echosight_runtime.files.readers.axes import images
+from echosight_runtime.files.readers.stored import Choice, Stored
+
+HAS_BANDS = True
 
 
 def read(path: Path, choice: Choice) -> list[Chip]:
-    return [Chip(image) for image in images(stored_array(path), choice.pairs)]
+    return [Chip(image) for image in images(stored_array(path), choice)]
 
 
 def stored_array(path: Path) -> Stored:

@@ -6,7 +6,8 @@ from pathlib import Path
 from echosight_runtime.data.chip import Chip
 from echosight_runtime.data.geometry import Direction
 from echosight_runtime.errors import InputError
-from echosight_runtime.files.readers.stored import Choice, Stored, images
+from echosight_runtime.files.readers.axes import images
+from echosight_runtime.files.readers.stored import Choice, Stored
 
 _AWAY_FROM_RADAR: dict[str, Direction] = {
     "bottom": "up",
@@ -24,7 +25,9 @@ def read(path: Path, choice: Choice) -> list[Chip]:
     header = {key: value.strip() for key, value in re.findall(r"^(\w+)=(.*)$", text, re.MULTILINE)}
     offset = int(header["PhoenixHeaderLength"]) + int(header.get("native_header_length", 0))
     shape = (2, int(header["NumberOfRows"]), int(header["NumberOfColumns"]))
-    [image] = images(Stored.mapped(path, offset, shape, ">f4").transposed(1, 2, 0), "polar")
+    [image] = images(
+        Stored.mapped(path, offset, shape, ">f4").transposed(1, 2, 0), Choice(pairs="polar")
+    )
     spacing = None
     if "RangePixelSpacing" in header:
         spacing = float(header["RangePixelSpacing"]), float(header["CrossRangePixelSpacing"])

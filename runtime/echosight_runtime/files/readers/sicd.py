@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from echosight_runtime.data.geometry import Grid, Position
 from echosight_runtime.data.lazy_image import LazyImage
 from echosight_runtime.errors import InputError
 from echosight_runtime.files.readers.stored import Choice
+from echosight_runtime.files.readers.times import utc_seconds
 
 try:
     from lxml import etree
@@ -42,7 +42,8 @@ class SicdGeometry:
         height = _number(self.xml, "GeoData/SCP/LLH/HAE")
         point, _, converged = sicd.image_to_constant_hae_surface(self.xml, grid, height)
         latitude, longitude, _ = wgs84.cartesian_to_geodetic(point)
-        return Position(float(latitude), float(longitude)) if converged else None
+        found = converged and np.isfinite(latitude + longitude)
+        return Position(float(latitude), float(longitude)) if found else None
 
 
 @contextmanager
@@ -65,12 +66,12 @@ def read(path: Path, choice: Choice) -> list[Chip]:
         return _complex(raw, xml)
 
     shape = tuple(int(_number(xml, f"ImageData/Num{axis}")) for axis in ("Rows", "Cols"))
-    start = datetime.fromisoformat(xml.findtext("{*}Timeline/{*}CollectStart").rstrip("Z") + "Z")
+    start = xml.findtext("{*}Timeline/{*}CollectStart")
     chip = Chip(
         LazyImage(shape, np.dtype(np.complex64), fetch).as_array(),
         range_direction="down",
         pixel_spacing=(_number(xml, "Grid/Row/SS"), _number(xml, "Grid/Col/SS")),
-        time=start.timestamp() + _number(xml, "SCPCOA/SCPTime"),
+        time=utc_seconds(start, _number(xml, "SCPCOA/SCPTime")),
         geometry=SicdGeometry(xml),
     )
     return [chip]

@@ -1,26 +1,30 @@
-"""What the formats share: choosing an array, and making images of its axes and fields."""
+"""What the formats share: an array in a file, and choosing one among several."""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from echosight_runtime.arrays import Array
-from echosight_runtime.data.lazy_image import LazyImage
 from echosight_runtime.errors import InputError
+from echosight_runtime.sonar.pings import Sonar
 
 MAX_DECODED_BYTES = 2**31
 """For formats that cannot be read a part at a time."""
-MAX_STACKED = 1_000_000
 _MAPPED_BYTES = 2**25
 _PAIR_FIELDS = (("r", "i"), ("real", "imag"), ("re", "im"), ("i", "q"))
+_PAIR_WORDS = {"i": "q", "I": "Q", "re": "im", "Re": "Im", "real": "imag", "Real": "Imag"}
+_SAMPLED_STRIPES = 8
+_STRIPE_PIXELS = 2**13
 
 Index = tuple[int | slice, ...]
 Pairs = Literal["iq", "polar"]
+Echoes = Literal["bright", "dark"]
 
 
 @dataclass(frozen=True)
@@ -32,9 +36,31 @@ class Choice:
     pairs: Pairs | None = None
     """What pairs of values are: I and Q, or magnitude and phase."""
     band: int | None = None
-    """Which band of a raster, from 1."""
+    """Which band of a raster, or which image of a stack, from 1."""
     window: tuple[int, int, int, int] | None = None
     """The part of each image to read: top, left, rows and columns."""
+    echoes: Echoes | None = None
+    """What strong echoes look like in a picture."""
+    sonar: Sonar = field(default_factory=Sonar)
+    """What a side-scan recording does not say about itself."""
+
+    def __post_init__(self) -> None:
+        for name, words in (("pairs", get_args(Pairs)), ("echoes", get_args(Echoes))):
+            if (value := getattr(self, name)) not in (None, *words):
+                raise InputError(f"{name} is {value!r}; expected {' or '.join(words)}")
+        if self.band is not None:
+            if not isinstance(self.band, int | np.integer) or self.band < 1:
+                raise InputError(f"band is {self.band!r}; expected a whole number from 1")
+            object.__setattr__(self, "band", int(self.band))
+        if self.window is not None:
+            given = np.asarray(self.window)
+            whole = given.shape == (4,) and given.dtype.kind in "iu"
+            if not whole or given.min() < 0 or not given[2:].all():
+                raise InputError(
+                    f"window is {self.window!r}; expected top and left from 0, "
+                    "then rows and columns from 1"
+                )
+            object.__setattr__(self, "window", tuple(given.tolist()))
 
 
 @dataclass(frozen=True)
@@ -45,6 +71,10 @@ class Stored:
     dtype: np.dtype[Any]
     read: Callable[[Index], Array]
     """Takes one index for every axis."""
+    parts: tuple[str, ...] = ()
+    """The names of the I and Q arrays, if it is made of two."""
+    axes: tuple[int, ...] | None = None
+    """The file's axis behind each of its own, if they differ."""
 
     @classmethod
     def decoded_whole(
@@ -90,12 +120,23 @@ class Stored:
             ]
             return piece.transpose([sorted(kept).index(axis) for axis in kept])
 
-        return Stored(tuple(self.shape[axis] for axis in order), self.dtype, read)
+        shape = tuple(self.shape[axis] for axis in order)
+        axes = tuple(self.axes[axis] for axis in order) if self.axes else order
+        return replace(self, shape=shape, read=read, axes=axes)
+
+    def sample(self, head: tuple[int, ...] = ()) -> Array:
+        """Stripes of pixels from all over one image, as (pixels, *the axes after its columns)."""
+        rows, columns, *rest = self.shape[len(head) :]
+        tall = max(1, _STRIPE_PIXELS // columns)
+        tops = range(0, rows, max(tall, rows // _SAMPLED_STRIPES))
+        across = (slice(0, columns), *(slice(0, side) for side in rest))
+        stripes = [self.read((*head, slice(top, min(top + tall, rows)), *across)) for top in tops]
+        return np.concatenate(stripes).reshape(-1, *rest)
 
     @property
     def is_complex(self) -> bool:
         paired = len(self.shape) > 2 and self.shape[-1] == 2
-        return self.dtype.kind == "c" or _pair_fields(self.dtype) is not None or paired
+        return self.dtype.kind == "c" or pair_fields(self.dtype) is not None or paired
 
 
 def choose(arrays: Mapping[str, Stored], wanted: str | None) -> str:
@@ -103,7 +144,11 @@ def choose(arrays: Mapping[str, Stored], wanted: str | None) -> str:
     candidates = [name for name, stored in arrays.items() if _could_be_imagery(stored)]
     if wanted is not None and (len(arrays) > 1 or not candidates):
         chosen = [name for name in arrays if name == wanted.strip("/")]
-        chosen = chosen or [name for name in arrays if name.endswith("/" + wanted.strip("/"))]
+        chosen = chosen or [
+            name
+            for name, stored in arrays.items()
+            if any(f"/{each}".endswith("/" + wanted.strip("/")) for each in (name, *stored.parts))
+        ]
     else:
         chosen = [name for name in candidates if arrays[name].is_complex] or candidates
     if len(chosen) == 1:
@@ -115,92 +160,64 @@ def choose(arrays: Mapping[str, Stored], wanted: str | None) -> str:
     raise InputError(f"{problem}; pick one with --array: {listed}")
 
 
-def images(stored: Stored, pairs: Pairs | None) -> list[Array]:
-    """One lazy image, or each image of a stack along the first axis."""
-    shape, dtype, tail = stored.shape, stored.dtype, ()
-    convert: Callable[[Array], Array] = np.asarray
-    if fields := _pair_fields(dtype):
-        convert, dtype = partial(_from_fields, fields), np.result_type(dtype[0], np.complex64)
-    elif len(shape) > 2 and shape[-1] <= 4:
-        convert, dtype = _last_axis(stored, pairs)
-        shape, tail = shape[:-1], (slice(None),)  # type: ignore[assignment]
-    if len(shape) < 2 or sum(side > 1 for side in shape[:-2]) > 1:
-        raise InputError(
-            f"shape {stored.shape} is not a chip; expected 2-D, a stack along the first axis, "
-            "or I/Q pairs on the last"
-        )
-    if not 0 < math.prod(shape[:-2]) <= MAX_STACKED:
-        raise InputError(f"shape {stored.shape}: a stack must hold from 1 to {MAX_STACKED:,} chips")
+def with_pairs_joined(arrays: Mapping[str, Stored]) -> dict[str, Stored]:
+    """Arrays named as I and Q, such as `s_i` and `s_q`, become one complex array under I's name."""
+    joined = dict(arrays)
+    for name, real in arrays.items():
+        other = next((each for each in quadrature_names(name) if each in arrays), "")
+        imaginary = arrays.get(other)
+        if imaginary and imaginary.shape == real.shape and real.dtype.kind in "if":
+            joined[name] = replace(complex_from(real, imaginary), parts=(name, other))
+            joined.pop(other, None)
+    return joined
 
-    def fetch(head: tuple[int, ...], rows: slice, columns: slice) -> Array:
-        piece = convert(stored.read((*head, rows, columns, *tail)))
-        return piece.astype(piece.dtype.newbyteorder("="), copy=False)
 
-    dtype = np.dtype(dtype).newbyteorder("=")
+def quadrature_names(name: str) -> list[str]:
+    """What Q might be called, if this is the name of I."""
     return [
-        LazyImage(shape[-2:], dtype, partial(fetch, head)).as_array()
-        for head in np.ndindex(shape[:-2])
+        name[: word.start()] + _PAIR_WORDS[word[0]] + name[word.end() :]
+        for word in re.finditer("[A-Za-z]+", name)
+        if word[0] in _PAIR_WORDS
     ]
 
 
-def _could_be_imagery(stored: Stored) -> bool:
-    numeric = stored.dtype.kind in "iufc" or _pair_fields(stored.dtype) is not None
-    return numeric and sum(side > 4 for side in stored.shape) >= 2
+def complex_from(real: Stored, imaginary: Stored) -> Stored:
+    def read(index: Index) -> Array:
+        return from_parts(real.read(index), imaginary.read(index))
+
+    return replace(real, dtype=complex_type(real.dtype), read=read)
 
 
-def _pair_fields(dtype: np.dtype[Any]) -> tuple[str, ...] | None:
-    names = {name.lower(): name for name in dtype.names or ()}
-    return next(
-        (tuple(map(names.__getitem__, f)) for f in _PAIR_FIELDS if set(f) == set(names)), None
-    )
+def complex_type(part: np.dtype[Any]) -> np.dtype[Any]:
+    return np.result_type(part.newbyteorder("="), np.complex64)
 
 
-def _from_fields(fields: tuple[str, ...], piece: Array) -> Array:
-    return _from_parts(piece[fields[0]], piece[fields[1]])
-
-
-def _from_parts(real: Array, imaginary: Array) -> Array:
-    image = np.empty(real.shape, np.result_type(real.dtype.newbyteorder("="), np.complex64))
+def from_parts(real: Array, imaginary: Array) -> Array:
+    image = np.empty(real.shape, complex_type(real.dtype))
     image.real, image.imag = real, imaginary
     return image
 
 
-def _last_axis(stored: Stored, pairs: Pairs | None) -> tuple[Callable[[Array], Array], Any]:
-    count, dtype = stored.shape[-1], stored.dtype
-    if count == 1:
-        return lambda piece: piece[..., 0], dtype
-    if count > 2 or dtype.kind == "c":
-        return _grey, dtype
-    if dtype.kind == "u" and pairs is None:
-        raise InputError(
-            f"shape {stored.shape} of {dtype} could be I/Q or magnitude and phase; "
-            "say which with --pairs iq or --pairs polar"
-        )
-    steps = 2.0 ** (8 * dtype.itemsize)
-
-    def convert(piece: Array) -> Array:
-        values = piece.astype(np.result_type(dtype.newbyteorder("="), np.float32), copy=False)
-        if pairs == "polar":
-            angle = values[..., 1] * (1 if dtype.kind == "f" else 2 * np.pi / steps)
-            return _from_parts(values[..., 0] * np.cos(angle), values[..., 0] * np.sin(angle))
-        if dtype.kind == "u":
-            values -= steps / 2
-        elif (
-            pairs is None and values[..., 0].min() >= 0 > values[..., 1].min() and piece.size > 400
-        ):
-            raise InputError(
-                "the first of each pair is never negative, as in magnitude and phase; "
-                "say which with --pairs iq or --pairs polar"
-            )
-        return _from_parts(values[..., 0], values[..., 1])
-
-    return convert, np.result_type(dtype.newbyteorder("="), np.complex64)
+def band_index(names: Sequence[str | None], band: int | None, doubt: str = "") -> int:
+    """Which of several bands is meant, from 0. `doubt` adds to the question, if one is asked."""
+    if band is None and len(names) == 1:
+        return 0
+    if band is not None and band <= len(names):
+        return band - 1
+    listed = ", ".join(f"{n} ({name})" if name else str(n) for n, name in enumerate(names[:24], 1))
+    listed += ", ..." * (len(names) > 24)
+    if band is not None:
+        raise InputError(f"has no band {band}; --band may be {listed}")
+    raise InputError(f"holds {len(names)} bands; pick one with --band: {listed}{doubt}")
 
 
-def _grey(piece: Array) -> Array:
-    if piece.shape[-1] < 3 or not (piece[..., :3] == piece[..., :1]).all():
-        raise InputError(
-            f"its last axis holds {piece.shape[-1]} different channels; save one, "
-            "or a stack along the first axis"
-        )
-    return piece[..., 0]
+def _could_be_imagery(stored: Stored) -> bool:
+    numeric = stored.dtype.kind in "iufc" or pair_fields(stored.dtype) is not None
+    return numeric and sum(side > 4 for side in stored.shape) >= 2
+
+
+def pair_fields(dtype: np.dtype[Any]) -> tuple[str, ...] | None:
+    names = {name.lower(): name for name in dtype.names or ()}
+    return next(
+        (tuple(map(names.__getitem__, f)) for f in _PAIR_FIELDS if set(f) == set(names)), None
+    )

@@ -1,97 +1,124 @@
-"""TIFF and GeoTIFF, real or complex, in strips or tiles."""
+"""TIFF and GeoTIFF. GDAL decodes them, and Pillow lists the tags that GDAL does not show."""
 
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tifffile
+from PIL import TiffImagePlugin
+from PIL.ExifTags import Base as Tag
 
-from echosight_runtime.arrays import Array
 from echosight_runtime.data.chip import Chip
-from echosight_runtime.files.readers.geotiff import geotiff_facts
-from echosight_runtime.files.readers.stored import Choice, Index, Stored, images
+from echosight_runtime.errors import InputError
+from echosight_runtime.files.readers.axes import MAX_STACKED
+from echosight_runtime.files.readers.companions import beside, read_companions
+from echosight_runtime.files.readers.gdal import RasterFile
+from echosight_runtime.files.readers.georeferencing import dataset_facts
+from echosight_runtime.files.readers.orientation import oriented
+from echosight_runtime.files.readers.raster import Raster, gdal_samples
+from echosight_runtime.files.readers.stored import Choice, Stored, band_index
 
-LUMINANCE = np.array([0.299, 0.587, 0.114])
+HAS_BANDS = True
+_REDUCED, _MASK = 1, 4  # bits of NewSubfileType
+_MIN_IS_WHITE, _PALETTE = 0, 3
+
+
+@dataclass(frozen=True)
+class Page:
+    prefix: str
+    """What GDAL needs before the file's name, to open this page."""
+    tags: Any
+    mask: "Page | None" = None
+
+    @property
+    def orientation(self) -> int:
+        return self.tags.get(Tag.Orientation, 1)
+
+    def samples(self, file: RasterFile, dataset: Any) -> Stored:
+        tall = 0 if Tag.TileLength in self.tags else self.tags.get(Tag.RowsPerStrip, 2**32)
+        return gdal_samples(file, dataset, self.prefix, tall)
 
 
 def read(path: Path, choice: Choice) -> list[Chip]:
+    file, companions = RasterFile(path, "GTiff"), read_companions(path, "GTiff")
+    chosen, choice = chosen_pages(path, choice)
     chips = []
-    with tifffile.TiffFile(path) as file:
-        for number, frame in enumerate(file.pages):
-            page = frame.aspage()
-            if not (page.is_reduced or page.is_mask):
-                stored = _with_meaning(_samples(path, number, page), page)
-                facts = geotiff_facts(page.geotiff_tags or {})
-                chips += [Chip(image, **facts) for image in images(stored, choice.pairs)]
+    for page in chosen:
+        with file.opened(page.prefix) as dataset:
+            raster = _with_colours(Raster.of(dataset, page.samples(file, dataset)), page.tags)
+            facts = (not page.prefix and companions.facts) or dataset_facts(dataset)
+        raster = replace(raster, mask=_mask(file, page, raster.samples.shape[:2]))
+        if companions.nodata is not None:
+            raster = replace(raster, nodata=companions.nodata)
+        chips.append(oriented(raster.chip(choice, **facts), page.orientation))
     return chips
 
 
-def _samples(path: Path, number: int, page: Any) -> Stored:
-    """(rows, columns, samples), however they are interleaved."""
-    planes, _, rows, columns, samples = page.shaped
-    dtype = page.dtype.newbyteorder(page.parent.byteorder)
-    if planes == 1 and page.is_final and page.sampleformat != tifffile.SAMPLEFORMAT.COMPLEXINT:
-        return Stored.mapped(path, page.dataoffsets[0], (rows, columns, samples), dtype)
-    return Stored((rows, columns, planes * samples), page.dtype, partial(_decode, path, number))
+def chosen_pages(path: Path, choice: Choice) -> tuple[list[Page], Choice]:
+    """Where pages have one band each, `band` picks a page. Returns what is left to choose."""
+    pages: list[Page] = []
+    for page in directories(path):
+        kind = page.tags.get(Tag.NewSubfileType, 0)
+        if kind & (_MASK | _REDUCED) == _MASK and pages:
+            pages[-1] = replace(pages[-1], mask=page)
+        elif not (pages and kind & _REDUCED):
+            pages.append(page)
+    if not pages:
+        raise InputError("damaged or truncated: it lists no image")
+    if choice.band and all(page.tags.get(Tag.SamplesPerPixel, 1) == 1 for page in pages):
+        return [pages[band_index([None] * len(pages), choice.band)]], replace(choice, band=None)
+    return pages, choice
 
 
-def _decode(path: Path, number: int, index: Any) -> Array:
-    """Decode only the strips or tiles that the window touches."""
-    rows, columns, _ = index
-    with tifffile.TiffFile(path) as file:
-        page: Any = file.pages[number].aspage()
-        planes, _, height, width, samples = page.shaped
-        tall = page.tilelength if page.is_tiled else page.rowsperstrip
-        wide = page.tilewidth if page.is_tiled else width
-        grid = np.arange(len(page.dataoffsets)).reshape(
-            planes, -(-height // tall), -(-width // wide)
-        )
-        wanted = grid[
-            :,
-            rows.start // tall : -(-rows.stop // tall),
-            columns.start // wide : -(-columns.stop // wide),
-        ]
-        shape = (rows.stop - rows.start, columns.stop - columns.start, planes, samples)
-        window = np.zeros(shape, page.dtype)
-        for segment in wanted.ravel().tolist():
-            file.filehandle.seek(page.dataoffsets[segment])
-            content = file.filehandle.read(page.databytecounts[segment])
-            if content:
-                values, (plane, _, top, left, _), _ = page.decode(
-                    content, segment, jpegtables=page.jpegtables
-                )
-                top, left = top - rows.start, left - columns.start
-                part = values[0, max(-top, 0) : shape[0] - top, max(-left, 0) : shape[1] - left]
-                window[max(top, 0) :, max(left, 0) :, plane][: len(part), : part.shape[1]] = part
-    return window.reshape(*shape[:2], -1)
+def directories(path: Path) -> Iterator[Page]:
+    """Every page, mask and overview. Refuses a truncated file, which GDAL may not notice."""
+    with path.open("rb") as stream:
+        start, size = stream.read(16), path.stat().st_size
+        # Pillow knows BigTIFF only by its little-endian signature.
+        header = b"II+\0" + start[4:] if b"+" in start[2:4] else start[:8]
+        offset = TiffImagePlugin.ImageFileDirectory_v2(header, prefix=start[:2]).next
+        seen: set[int] = set()
+        while offset and offset not in seen:
+            if offset >= size:
+                raise InputError("truncated: a page of it is missing")
+            if len(seen) == MAX_STACKED:
+                raise InputError(f"past the limit of {MAX_STACKED:,} pages")
+            tags = TiffImagePlugin.ImageFileDirectory_v2(header, prefix=start[:2])
+            stream.seek(offset)
+            tags.load(stream)
+            if (lacking := _end_of_pixels(tags) - size) > 0:
+                raise InputError(f"truncated: {lacking:,} bytes of its pixels are missing")
+            yield Page(f"GTIFF_DIR:off:{offset}:" if seen else "", tags)
+            seen.add(offset)
+            offset = tags.next
 
 
-def _with_meaning(stored: Stored, page: Any) -> Stored:
-    """Apply the tags that say what samples mean: colours, a palette, alpha, a no-data value."""
-    kinds = tifffile.PHOTOMETRIC
-    photometric, palette = page.photometric, page.colormap
-    has_alpha = any(page.extrasamples)
-    nodata = page.nodata if "GDAL_NODATA" in page.tags and stored.dtype.kind != "c" else None
-    plain = photometric == kinds.MINISBLACK or stored.dtype.kind != "u"
-    if (stored.is_complex and not has_alpha) or (plain and not has_alpha and not nodata):
-        return stored
+def _end_of_pixels(tags: Any) -> int:
+    starts = tags.get(Tag.TileOffsets) or tags.get(Tag.StripOffsets)
+    lengths = tags.get(Tag.TileByteCounts) or tags.get(Tag.StripByteCounts)
+    return int(np.add(starts, lengths).max()) if starts and lengths else 0
 
-    def read(index: Index) -> Array:
-        raw = stored.read((*index[:2], slice(None)))
-        values = raw[..., 0].astype(np.float32)
-        if photometric == kinds.PALETTE:
-            values = (LUMINANCE @ palette).astype(np.float32)
-            values = values[raw[..., 0]]
-        elif photometric == kinds.MINISWHITE:
-            values = np.iinfo(raw.dtype).max - values
-        elif photometric != kinds.MINISBLACK:
-            values = (raw[..., :3] @ LUMINANCE).astype(np.float32)
-        if has_alpha:
-            values[raw[..., -1] == 0] = np.nan
-        if nodata:
-            values[raw[..., 0] == nodata] = np.nan
-        return values
 
-    return replace(stored, shape=stored.shape[:2], dtype=np.dtype(np.float32), read=read)
+def _with_colours(raster: Raster, tags: Any) -> Raster:
+    photometric = tags.get(Tag.PhotometricInterpretation)
+    if raster.samples.dtype.kind != "u" or len(raster.names) > 1:
+        return raster
+    if photometric == _PALETTE:
+        return replace(raster, palette=np.reshape(tags[Tag.ColorMap], (3, -1)).T)
+    if photometric == _MIN_IS_WHITE:
+        return replace(raster, white=2 ** tags.get(Tag.BitsPerSample, (1,))[0] - 1)
+    return raster
+
+
+def _mask(file: RasterFile, page: Page, shape: tuple[int, ...]) -> Stored | None:
+    """From the file's own mask page, or from the `.msk` file that GDAL writes beside it."""
+    mask = page.mask
+    if not (mask or page.prefix) and (outside := beside(file.path, ".msk")):
+        file, mask = RasterFile(outside[0], "GTiff"), Page("", {Tag.RowsPerStrip: 0})
+    if mask is None:
+        return None
+    with file.opened(mask.prefix) as dataset:
+        if dataset.shape != shape:
+            raise InputError(f"its mask is {dataset.shape}, and its image {shape}")
+        return mask.samples(file, dataset)

@@ -1,0 +1,109 @@
+"""The margins and frames that exporting puts round a picture."""
+
+import numpy as np
+
+from echosight_runtime.arrays import Array, BoolArray
+from echosight_runtime.files.readers.stored import Stored
+
+_RINGING = 32  # how far lossy compression moves a flat colour beside a sharp edge
+_MAX_LAYERS = 3
+_MIN_SIDE_PX = 8
+_MAX_FIGURE_PIXELS = 2**24
+
+Bounds = tuple[slice, slice]
+
+
+def inside_borders(picture: Stored, lossy: bool) -> Bounds:
+    """The rows and columns of a (rows, columns, colours) picture that hold the image itself."""
+    whole = slice(0, picture.shape[0]), slice(0, picture.shape[1])
+    bounds = _peeled(picture, whole, lossy)
+    if axes := _within_labels(picture, lossy):
+        bounds = _peeled(picture, axes, lossy)
+    return bounds
+
+
+def _peeled(picture: Stored, bounds: Bounds, lossy: bool) -> Bounds:
+    """Without the flat lines on each side. A margin may have a frame inside it."""
+    for _ in range(_MAX_LAYERS):
+        rows, columns = (_peeled_axis(picture, bounds, axis, lossy) for axis in (0, 1))
+        if (rows, columns) == bounds or not _ends_sharply(picture, bounds, (rows, columns), lossy):
+            break
+        bounds = rows, columns
+    return bounds
+
+
+def _peeled_axis(picture: Stored, bounds: Bounds, axis: int, lossy: bool) -> slice:
+    lines = range(bounds[axis].start, bounds[axis].stop)
+    depths = []
+    for order in (lines, lines[::-1]):
+        outermost = _line(picture, bounds, axis, order[0])
+        colour, depth = outermost[len(outermost) // 2], 0
+        slack = _slack(colour, lossy)
+        # Only white is common enough to be believed where it is not quite flat.
+        if _alike(outermost, colour, slack if colour.min() > 255 - slack else 0).mean() > 0.95:
+            while depth < len(lines) and _is_flat(
+                _alike(_line(picture, bounds, axis, order[depth]), colour, slack), slack
+            ):
+                depth += 1
+        depths.append(depth)
+    return slice(lines.start + depths[0], lines.stop - depths[1])
+
+
+def _ends_sharply(picture: Stored, outer: Bounds, inner: Bounds, lossy: bool) -> bool:
+    """A flat background round an object is no border: it goes on beside the object."""
+    if min(part.stop - part.start for part in inner) < _MIN_SIDE_PX:
+        return False
+    for axis in (0, 1):
+        for end, step in (("start", 0), ("stop", -1)):
+            was, now = (getattr(each[axis], end) + step for each in (outer, inner))
+            if was != now:
+                border = _line(picture, inner, axis, was)
+                colour = border[len(border) // 2]
+                first = _line(picture, inner, axis, now)
+                if _alike(first, colour, _slack(colour, lossy)).mean() > 0.6 and colour.any():
+                    return False
+    return True
+
+
+def _within_labels(picture: Stored, lossy: bool) -> Bounds | None:
+    """The image in a figure, whose white margin holds a title, ticks or a colour bar."""
+    rows, columns, _ = picture.shape
+    whole, white = (slice(0, rows), slice(0, columns)), np.array([255])
+    slack = _slack(white, lossy)
+    edges = (
+        _line(picture, whole, axis, at) for axis in (0, 1) for at in (0, picture.shape[axis] - 1)
+    )
+    if rows * columns > _MAX_FIGURE_PIXELS or any(
+        _alike(edge, white, slack).mean() < 0.8 for edge in edges
+    ):
+        return None
+    inked = ~_alike(picture.read((*whole, slice(None))), white, slack)
+    down, across = (_longest_run(inked.mean(axis=axis)) for axis in (1, 0))
+    image = inked[down, across]
+    if min(image.shape) < _MIN_SIDE_PX or image.sum() < 0.7 * inked.sum():
+        return None
+    rims = image[0], image[-1], image[:, 0], image[:, -1]
+    return (down, across) if min(rim.mean() for rim in rims) > 0.8 else None
+
+
+def _longest_run(shares: Array) -> slice:
+    edges = np.flatnonzero(np.diff(np.r_[False, shares > shares.max() / 2, False])).reshape(-1, 2)
+    return slice(*max(edges.tolist(), key=lambda run: run[1] - run[0], default=(0, 0)))
+
+
+def _line(picture: Stored, bounds: Bounds, axis: int, at: int) -> Array:
+    """(pixels, colours)"""
+    window = (bounds[0], slice(at, at + 1)) if axis else (slice(at, at + 1), bounds[1])
+    return picture.read((*window, slice(None))).reshape(-1, picture.shape[2])
+
+
+def _slack(colour: Array, lossy: bool) -> int:
+    return _RINGING if lossy and colour.max() > 2 * _RINGING else 0
+
+
+def _alike(pixels: Array, colour: Array, slack: int) -> BoolArray:
+    return (np.abs(pixels.astype(np.int16) - colour) <= slack).all(axis=-1)
+
+
+def _is_flat(alike: BoolArray, slack: int) -> bool:
+    return bool(alike.mean() > 0.9 if slack else alike.all())

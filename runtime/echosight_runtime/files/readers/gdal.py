@@ -1,0 +1,122 @@
+"""GDAL, allowed to open only the files that we name, and only with the driver that we name."""
+
+import os
+import threading
+import warnings
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import rasterio
+from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
+from rasterio.session import DummySession
+from rasterio.windows import Window
+
+from echosight_runtime.arrays import Array
+from echosight_runtime.errors import InputError
+
+_PIECE_BYTES = 2**25
+_CONFIGURATION = {
+    # It would open a neighbouring .ovr, .msk or .aux with any driver, and a VRT can name a URL.
+    "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
+    "GTIFF_DIRECT_IO": "YES",
+}
+
+# Our results say that in their own words.
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
+
+
+def environment(**options: str | int) -> Any:
+    """Inside it, GDAL's messages go to the log and not to the terminal."""
+    return rasterio.Env(session=DummySession(), **_CONFIGURATION | options)
+
+
+class RasterFile:
+    """A file, or a member of a zip archive. Any thread may read it."""
+
+    def __init__(self, path: Path, driver: str, member: str | None = None) -> None:
+        self.path, self._driver, self._member = path.absolute(), driver, member
+        self._lock = threading.Lock()
+        self._held = lru_cache(2)(lambda prefix, process: self._open(prefix))  # image and mask
+
+    @contextmanager
+    def opened(self, prefix: str = "") -> Iterator[Any]:
+        """`prefix` picks a page, in GDAL's syntax."""
+        with environment(), self._open(prefix) as dataset:
+            yield dataset
+
+    def read(
+        self, prefix: str, rows: slice, columns: slice, like: Array, row_bytes: int, hold: bool
+    ) -> Array:
+        """Every band of a window, as (rows, columns, bands), with the type and bands of `like`.
+
+        GDAL keeps what it has decoded until the file is closed. So the file is opened anew for
+        each piece, unless `hold` says that decoding it again would cost more than the memory.
+        """
+        shape = (rows.stop - rows.start, columns.stop - columns.start)
+        bands = np.empty((len(like), *np.maximum(shape, 0)), like.dtype)
+        if bands.size and (hold or self._member):
+            with self._lock, environment():
+                _read_into(bands, self._held(prefix, os.getpid()), rows.start, columns.start)
+        elif bands.size:
+            step = max(1024, _PIECE_BYTES // row_bytes)
+            for top in range(0, shape[0], step):
+                with self.opened(prefix) as dataset:
+                    _read_into(bands[:, top : top + step], dataset, rows.start + top, columns.start)
+        return np.moveaxis(bands, 0, -1)
+
+    def _open(self, prefix: str) -> Any:
+        with ExitStack() as stack:
+            name = stack.enter_context(gdal_name(self.path))
+            if self._member:
+                name = f"/vsizip/{{{name}}}/{self._member}"
+            try:
+                dataset = rasterio.open(prefix + name, driver=self._driver)
+            except RasterioIOError as error:
+                if "missing codec" not in str(error):
+                    raise
+                raise InputError(
+                    "its compression is one that GDAL's build lacks "
+                    f"({str(error).rpartition('missing ')[2].rstrip('.')}); "
+                    "save it with LZW, Deflate or ZSTD"
+                ) from error
+        if "OVERVIEWS" in map(str.upper, dataset.tag_namespaces()):
+            dataset.close()
+            raise InputError("it names another file as its overview; save a copy without that")
+        return dataset
+
+
+@contextmanager
+def gdal_name(path: Path) -> Iterator[str]:
+    """Absolute, so that it is no URL. GDAL takes only Unicode, which a file's name need not be."""
+    name = str(path.absolute())
+    if name.encode(errors="replace").decode() == name and not {"{", "}"} & set(name):
+        yield name
+    else:
+        with path.open("rb") as stream:
+            yield f"/dev/fd/{stream.fileno()}"
+
+
+@contextmanager
+def with_companions(path: Path, driver: str, companions: Collection[Path]) -> Iterator[Any]:
+    """For metadata only: the file, in a folder where nothing else exists but `companions`."""
+    with TemporaryDirectory() as folder, environment(GDAL_DISABLE_READDIR_ON_OPEN="NO"):
+        for each in {path, *companions}:
+            Path(folder, "raster" + each.name.removeprefix(path.stem)).symlink_to(each.absolute())
+        with rasterio.open(Path(folder, "raster" + path.suffix), driver=driver) as dataset:
+            yield dataset
+
+
+def numpy_type(dataset: Any) -> np.dtype[Any]:
+    return np.dtype("complex64" if dataset.dtypes[0] == "complex_int16" else dataset.dtypes[0])
+
+
+def _read_into(bands: Array, dataset: Any, top: int, left: int) -> None:
+    try:
+        dataset.read(out=bands, window=Window(left, top, bands.shape[2], bands.shape[1]))
+    except RasterioIOError as error:
+        raise InputError(f"damaged or truncated? ({error.__cause__ or error})") from error

@@ -1,0 +1,131 @@
+"""The usual false-colour palettes, and the grey levels behind a picture that uses one."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from echosight_runtime.arrays import Array, FloatArray
+
+LUMINANCE = np.array([0.299, 0.587, 0.114])
+
+# Red, green and blue, each as pairs of a level and its value there, from 0 to 1.
+_RAMPS = {
+    "jet": (
+        (0.35, 0, 0.66, 1, 0.89, 1, 1, 0.5),
+        (0.125, 0, 0.375, 1, 0.64, 1, 0.91, 0),
+        (0, 0.5, 0.11, 1, 0.34, 1, 0.65, 0),
+    ),
+    "jet, as in MATLAB and OpenCV": (
+        (0.375, 0, 0.625, 1, 0.875, 1, 1, 0.5),
+        (0.125, 0, 0.375, 1, 0.625, 1, 0.875, 0),
+        (0, 0.5, 0.125, 1, 0.375, 1, 0.625, 0),
+    ),
+    "blue to red": ((0.5, 0, 0.75, 1), (0, 0, 0.25, 1, 0.75, 1, 1, 0), (0.25, 1, 0.5, 0)),
+    "hot": ((0, 0.0416, 0.365, 1), (0.365, 0, 0.746, 1), (0.746, 0, 1, 1)),
+    "hot, as in MATLAB": ((0, 0, 0.375, 1), (0.375, 0, 0.75, 1), (0.75, 0, 1, 1)),
+    "hot, as in OpenCV": ((0, 0, 0.4, 1), (0.4, 0, 0.8, 1), (0.8, 0, 1, 1)),
+    "afmhot": ((0, 0, 0.5, 1), (0.25, 0, 0.75, 1), (0.5, 0, 1, 1)),
+    "gist_heat": ((0, 0, 0.667, 1), (0.5, 0, 1, 1), (0.75, 0, 1, 1)),
+    "copper": ((0, 0, 0.81, 1), (0, 0, 1, 0.7812), (0, 0, 1, 0.4975)),
+    "bone": (
+        (0, 0, 0.746, 0.653, 1, 1),
+        (0, 0, 0.365, 0.319, 0.746, 0.778, 1, 1),
+        (0, 0, 0.365, 0.444, 1, 1),
+    ),
+}
+# The colours of every fifteenth level, between which the rest are interpolated.
+_CURVES = {
+    "viridis": "440154 481769 472a7a 433d84 3d4e8a 355e8d 2e6d8e 297b8e 23898e "
+    "1f978b 21a585 2eb37c 46c06f 65cb5e 89d548 b0dd2f d8e219 fde725",
+    "plasma": "0d0887 2f0596 4903a0 6100a7 7801a8 8e0ca4 a21d9a b42e8d c43e7f "
+    "d24f71 de6164 e97257 f3854b f99a3e fdaf31 fdc627 f8df25 f0f921",
+    "inferno": "000004 0a0722 1e0c45 380962 510e6c 69166e 801f6c 982766 b0315b "
+    "c63d4d d94d3d e9612b f47918 fa9407 fcb014 f8cd37 f2ea69 fcffa4",
+    "magma": "000004 090720 1a1042 311165 4a1079 621980 792282 912b81 aa337d "
+    "c23b75 d9466b ec5860 f7725c fc8e64 feaa74 fec68a fde2a3 fcfdbf",
+    "cividis": "00224e 002d68 163770 2e416d 3f4c6c 4e566c 5c616e 696b71 767676 "
+    "838179 928c78 a09875 afa471 bfb06b cfbd62 dfca57 f0d846 fee838",
+    "turbo": "30123b 3f3e9c 4666dd 458cfd 2fb2f4 1ad4d0 22ebaa 52fa7a 8bff4b "
+    "b7f735 dbe236 f5c53a fea130 f9751d e84b0c ce2d04 a91601 7a0403",
+    "rainbow": "8000ff 622ffe 445cfb 2686f5 08acee 17cbe4 34e4d9 52f5cb 70febc "
+    "8efeac acf59a cbe486 e8cb72 ffac5c ff8646 ff5c2f ff2f18 ff0000",
+}
+_EXACT, _BLURRED, _SMEARED = 3.0, 14.0, 40.0
+"""How far colours may lie from a palette, on average: lossless, lossy, and lossy of all hues."""
+_COMPARED_COLOURS = 96
+
+
+@dataclass(frozen=True, eq=False)
+class Palette:
+    name: str
+    colours: FloatArray
+    """(256, 3), from 0 to 255."""
+
+    @cached_property
+    def brightens(self) -> bool:
+        """Whether a higher level is always brighter."""
+        return bool((np.diff(self.colours[::5] @ LUMINANCE) > 0).all())
+
+    def levels(self, colours: Array, lossy: bool) -> Array:
+        """From (rows, columns, 3) to grey levels."""
+        if lossy and self.brightens:  # compression spares brightness, and smears hue
+            ramp = np.maximum.accumulate(self.colours @ LUMINANCE)
+            return np.interp(colours @ LUMINANCE, ramp, np.arange(256)).round().astype(np.uint8)
+        used, where = np.unique(_packed(colours).ravel(), return_inverse=True)
+        nearest = self._tree.query(_unpacked(used) @ _BRIGHTNESS_FIRST)[1]
+        return nearest.astype(np.uint8)[where].reshape(colours.shape[:2])
+
+    @cached_property
+    def _tree(self) -> Any:
+        from scipy.spatial import KDTree
+
+        return KDTree(self.colours @ _BRIGHTNESS_FIRST)
+
+
+_BRIGHTNESS_FIRST = np.c_[np.eye(3), 2 * LUMINANCE]
+
+
+def palette_of(sample: Array, lossy: bool) -> Palette | None:
+    """The palette on which these (pixels, 3) colours lie, if they lie on any."""
+    used = np.unique(_packed(sample))
+    colours = _unpacked(used[np.linspace(0, len(used) - 1, _COMPARED_COLOURS).astype(int)])
+    if len(used) < 8 or np.ptp(colours, axis=1).mean() < 4:
+        return None
+    table = np.concatenate([each.colours for each in _palettes()]).astype(np.float32)
+    squares = (table**2).sum(axis=1) - 2 * colours.astype(np.float32) @ table.T
+    squares = squares.reshape(len(colours), -1, 256)
+    distances = np.sqrt(np.maximum(squares.min(axis=2) + (colours**2).sum(axis=1)[:, None], 0))
+    # The worst tenth may be lettering.
+    misfits = np.sort(distances, axis=0)[: len(colours) * 9 // 10].mean(axis=0)
+    best = int(misfits.argmin())
+    palette, limit = _palettes()[best], _EXACT
+    # Luminance serves for a palette that starts from black, and many others resemble those.
+    if lossy and palette.colours[0].max() > 30:
+        spans_hues = np.ptp(squares[:, best].argmin(axis=1)) > 128 and not palette.brightens
+        limit = _SMEARED if spans_hues else _BLURRED
+    return palette if misfits[best] < limit else None
+
+
+@cache
+def _palettes() -> list[Palette]:
+    levels = np.linspace(0, 1, 256)
+    found = [
+        Palette(name, 255 * np.transpose([np.interp(levels, s[::2], s[1::2]) for s in ramps]))
+        for name, ramps in _RAMPS.items()
+    ]
+    for name, text in _CURVES.items():
+        knots = np.frombuffer(bytes.fromhex(text), np.uint8).reshape(-1, 3)
+        curves = [np.interp(levels, np.linspace(0, 1, len(knots)), each) for each in knots.T]
+        found.append(Palette(name, np.transpose(curves)))
+    return found
+
+
+def _packed(colours: Array) -> Array:
+    red, green, blue = (colours[..., index].astype(np.uint32) for index in range(3))
+    return red << 16 | green << 8 | blue
+
+
+def _unpacked(packed: Array) -> FloatArray:
+    return (packed[:, None] >> np.array([16, 8, 0], np.uint32) & 255).astype(float)
