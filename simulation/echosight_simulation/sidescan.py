@@ -122,7 +122,7 @@ def scatter_bodies(dive: Dive, count: int, rng: Rng) -> list[Body]:
 
 def simulate_pings(dive: Dive, bodies: Sequence[Body], rng: Rng) -> Iterator[Ping]:
     """16-bit amplitudes. Each ping carries the latest fix, with that fix's own time."""
-    waves = rng.normal(0, [[0.08], [0.3], [1.0]], (3, 2)) @ [1, 1j]
+    waves: Array = rng.normal(0, [[0.08], [0.3], [1.0]], (3, 2)) @ [1, 1j]
     errors = rng.normal(0, dive.fix_error_m, (int(dive.duration_s * dive.fix_rate_hz) + 2, 2))
     fixes = [_fix(dive, n / dive.fix_rate_hz, complex(*error)) for n, error in enumerate(errors)]
     for first in range(0, dive.count, PINGS_A_BATCH):

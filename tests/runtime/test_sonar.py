@@ -67,6 +67,16 @@ def test_zero_and_wild_fixes_are_passed_over():
     assert_found(found_in(pings), bodies)
 
 
+def test_a_reset_of_the_navigation_moves_what_follows_and_leaves_the_picture_whole():
+    bodies, pings = simulated()
+    reset = [replace(p, fix=changed(p.fix, latitude=p.fix.latitude + 4e-4)) for p in pings[180:]]
+    [before], [after] = strips(pings), strips([*pings[:180], *reset])
+    assert after.chip.shape == pytest.approx(before.chip.shape, abs=5)
+    moved = [replace(body, place=body.place + 44.55) for body in bodies[2:]]
+    assert_found(highlights(after.chip), bodies[:2] + moved)
+    assert len(footprint(after.chip)) == 2
+
+
 def test_a_towed_sonar_follows_in_the_wake():
     dive = replace(SHORT, duration_s=44, weave_deg=0, crab_deg=0)
     bodies, pings = simulated(dive)
@@ -127,7 +137,8 @@ def test_a_long_wreck_keeps_its_brightness_and_its_shadow(rng):
     wreck = Body("wreck", "block", dive.beside(30, 11), 40, 6, 1.5, dive.course_deg)
     [scene, *_] = (strip.chip for strip in strips(simulate_pings(dive, [wreck], rng)))
     levels = scene.image[560:640].mean(axis=0)
-    assert levels[525:565].min() > 2000
+    # Its top takes less of the beam's fan than seabed would at that slant range.
+    assert levels[525:565].mean() == pytest.approx(1000 * np.sqrt(8 * 3.5 / 5), rel=0.12)
     assert levels[600:640].max() < 300
     assert levels[720:770] == pytest.approx(1000, rel=0.25)
 

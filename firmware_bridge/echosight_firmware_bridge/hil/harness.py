@@ -46,7 +46,7 @@ def run_scenario(
         )
         local = chain.process([each.chip for each in vehicle.sights], gallery)
     gallery.save(saved)
-    line = scenario.side_scan and Line.simulated(scenario.side_scan, scenario.seed)
+    line = Line.simulated(scenario.side_scan, scenario.seed) if scenario.side_scan else None
     with ExitStack() as stack:
         daemon = None
         if target is None:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from echosight_firmware_bridge.hil.scenario import Scenario
-from echosight_runtime.arrays import ComplexArray, Rng
+from echosight_runtime.arrays import Array, ComplexArray, Rng
 from echosight_runtime.data.chip import Chip, Sensor
 from echosight_runtime.data.geometry import Navigation, Position, SideLooking
 from echosight_runtime.errors import InputError
@@ -61,7 +61,7 @@ class Vehicle:
         return replace(made, chip=replace(made.chip, id=identity, time=time_s))
 
 
-def _on_earth(origin: Position, places: ComplexArray) -> list[Position]:
+def _on_earth(origin: Position, places: Array) -> list[Position]:
     """From north + i east, in metres. By PROJ, so that the truth owes nothing to what it checks."""
     from rasterio.warp import transform
 

@@ -48,7 +48,7 @@ class Surroundings:
     steps: FloatArray
     """The image's row and column for the first cell, and for a step along each axis."""
 
-    def pixels(self, cells: FloatArray) -> FloatArray:
+    def pixels(self, cells: Array) -> FloatArray:
         return self.corner + cells @ self.steps
 
 

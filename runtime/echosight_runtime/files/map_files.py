@@ -32,7 +32,7 @@ FILL_STEP_PX = 0.7
 
 
 def footprint(scene: Chip) -> list[list[Position]]:
-    """Closed, anticlockwise rings round the ground that was seen. None, if it has no place."""
+    """Closed, anticlockwise rings round the ground that was seen, if it has a place."""
     if isinstance(scene.geometry, Swath):
         rings = list(_swath_rings(scene.geometry, scene.shape[0]))
     else:
@@ -48,8 +48,8 @@ def write_geotiff(scene: Chip, path: Path) -> None:
     swath = scene.geometry
     if not isinstance(swath, Swath) or not (rings := footprint(scene)):
         raise InputError("only a side-scan line with positions can be written as a map")
-    crs = _utm_zone(rings[0][0])
-    ends = _row_ends(scene, swath, crs) / swath.pixel_m
+    crs, pixel_m = _utm_zone(rings[0][0]), swath.pixel_m
+    ends = _row_ends(scene, swath, crs) / pixel_m
     west, north = np.floor(np.nanmin(ends[..., 0])), np.ceil(np.nanmax(ends[..., 1]))
     ends = (ends - [west, north]) * [1, -1]
     width, height = (np.nanmax(ends, axis=(0, 1)).astype(int) + 1).tolist()
@@ -63,8 +63,7 @@ def write_geotiff(scene: Chip, path: Path) -> None:
         "dtype": "uint8",
         "nodata": 0,
         "crs": crs,
-        "transform": rasterio.Affine.scale(swath.pixel_m)
-        * rasterio.Affine(1, 0, west, 0, -1, north),
+        "transform": rasterio.Affine(pixel_m, 0, west * pixel_m, 0, -pixel_m, north * pixel_m),
         "tiled": True,
         "blockxsize": TILE_PX,
         "blockysize": TILE_PX,
@@ -178,7 +177,7 @@ def _row_ends(scene: Chip, swath: Swath, crs: str) -> FloatArray:
 
 def _tiles(scene: Chip, ends: FloatArray) -> Iterator[tuple[int, int, Array]]:
     """Left, top and pixels of each tile that the line touches, in the order of the line."""
-    placed = np.isfinite(ends).all(axis=(1, 2))
+    placed: Array = np.asarray(np.isfinite(ends).all(axis=(1, 2)))
     usable = placed[:-1] & placed[1:]
     touching: dict[tuple[int, ...], list[int]] = defaultdict(list)
     for first in range(0, len(usable), POSES_A_READ):

@@ -50,11 +50,13 @@ class Ground:
         scene: Grid = image
         while isinstance(geometry, Cutout):
             corner += (geometry.top, geometry.left)
-            geometry, scene = geometry.geometry, geometry.scene
+            scene = geometry.scene
+            geometry = geometry.geometry
         return cls(geometry, scene, corner)
 
     def locate(self, pixel: FloatArray) -> Position | None:
-        return self.geometry and self.geometry.locate(self.scene, *(pixel + self.corner).tolist())
+        row, column = (pixel + self.corner).tolist()
+        return self.geometry.locate(self.scene, row, column) if self.geometry else None
 
     def outward(self, pixel: FloatArray) -> Direction | None:
         """Where shadows point, if the scene has two sides."""

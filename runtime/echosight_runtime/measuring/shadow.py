@@ -34,7 +34,7 @@ def find_shadow(contrast: FloatArray, latest_start: int) -> Shadow | None:
     heard = contrast > 0
     # Many pictures cannot tell black from no data. It is no data only if nothing lies beyond it.
     reach = heard.shape[1] - heard[:, ::-1].argmax(axis=1)
-    inside = (np.arange(heard.shape[1]) < reach[:, None]) & heard.any(axis=1)[:, None]
+    inside = (np.arange(heard.shape[1]) < reach[:, None]) & heard.any(axis=1, keepdims=True)
     smooth = ndimage.uniform_filter1d(np.minimum(contrast, BRIGHTEST), 3, axis=0, mode="nearest")
     if not inside.any():
         return None

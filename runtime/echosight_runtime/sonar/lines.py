@@ -77,6 +77,13 @@ class LineBuilder:
         self._sonar = sonar
         self._begin(restart or Restart())
 
+    def _begin(self, restart: Restart) -> None:
+        self._line, self._first_open = restart.line, restart.ping
+        self._along_px, self._pixel_m = restart.along_px, restart.pixel_m
+        self._open: list[Ping] = []
+        self._blocks: list[_Block] = []
+        self._next = restart.context_blocks
+
     def add(self, ping: Ping) -> list[Settled]:
         settled = self.finish() if self._open and self._begins_a_line(ping) else []
         self._pixel_m = self._pixel_m or self._pixel_for(ping)
@@ -104,13 +111,6 @@ class LineBuilder:
         following = Restart(self._first_open, self._line + 1)
         self._begin(following)
         return [*settled[:-1], *(replace(last, following=following) for last in settled[-1:])]
-
-    def _begin(self, restart: Restart) -> None:
-        self._line, self._first_open = restart.line, restart.ping
-        self._along_px, self._pixel_m = restart.along_px, restart.pixel_m
-        self._open: list[Ping] = []
-        self._blocks: list[_Block] = []
-        self._next = restart.context_blocks
 
     def _pixel_for(self, ping: Ping) -> float:
         """It follows from the sonar's settings alone, so that all of a survey's lines agree."""

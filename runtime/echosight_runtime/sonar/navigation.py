@@ -5,7 +5,7 @@ Places on the local plane are complex numbers, north + i east, so that an angle 
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 from scipy import ndimage
@@ -24,6 +24,8 @@ LONGEST_GUESS_S = 15.0
 """A ping that is further than this from any fresh fix has no position."""
 STILL_M_S, ASSUMED_M_S, FASTEST_M_S = 0.05, 1.5, 15.0
 WILD_M = 3.0
+JUMP_S = 0.3
+"""So near to a jump in the navigation, it is not known on which side a ping belongs."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ class Track:
     time: FloatArray
     origin: Position | None
     place: ComplexArray
+    jumped: ComplexArray
+    """To be added to `place`: the sudden corrections of the navigation, which are no movement."""
     located: BoolArray
     """Elsewhere `place` is only good for the distance between pings."""
     facing_rad: FloatArray
@@ -68,9 +72,8 @@ class Track:
     pitch_rad: FloatArray
 
     def part(self, pings: slice) -> "Track":
-        time, place, located = self.time[pings], self.place[pings], self.located[pings]
-        facing, pitch = self.facing_rad[pings], self.pitch_rad[pings]
-        return Track(time, self.origin, place, located, facing, pitch)
+        arrays = (each.name for each in fields(self) if each.name != "origin")
+        return replace(self, **{name: getattr(self, name)[pings] for name in arrays})
 
 
 def navigate(fixes: Fixes, sonar: Sonar) -> Track:
@@ -81,6 +84,9 @@ def navigate(fixes: Fixes, sonar: Sonar) -> Track:
     ticks = time[0] + np.arange(-margin, time[-1] - time[0] + margin, TICK_S)
     origin, when, where = _fresh_places(fixes, taken)
     heading = _reading(taken, np.radians(fixes.heading_deg), ticks, 2 * np.pi)
+    jump_times, jumps = _jumps(when, where)
+    jumped = np.r_[0, np.cumsum(jumps)]
+    where = where - jumped[np.searchsorted(jump_times, when)]
     path = _path(ticks, when, where, heading, _reading(taken, fixes.speed_m_s, ticks))
     if sonar.layback_m is not None:
         path = _towed(path, np.full(len(ticks), sonar.layback_m))
@@ -95,10 +101,11 @@ def navigate(fixes: Fixes, sonar: Sonar) -> Track:
         facing, pitch = heading + math.radians(mounting.yaw_deg), pitch + mounting.pitch_deg
         if (measured := _reading(taken, fixes.pitch_deg, ticks)) is not None:
             pitch += np.interp(time, ticks, ndimage.gaussian_filter1d(measured, 3))
-    located = _age(time, when) <= LONGEST_GUESS_S
+    located = (_age(time, when) <= LONGEST_GUESS_S) & (_age(time, jump_times) > JUMP_S)
     located &= np.interp(time, ticks, np.abs(velocity)) <= FASTEST_M_S
     place, facing = np.interp(time, ticks, path), np.interp(time, ticks, facing)
-    return Track(time, origin, place, located, facing, np.radians(np.clip(pitch, -60, 60)))
+    jumped, pitch = jumped[np.searchsorted(jump_times, time)], np.radians(np.clip(pitch, -60, 60))
+    return Track(time, origin, place, jumped, located, facing, pitch)
 
 
 def _spread(time: FloatArray) -> FloatArray:
@@ -152,11 +159,26 @@ def _fresh_places(
     east = np.radians((offset.imag + 180) % 360 - 180) * east_radius
     where = np.radians(offset.real) * north_radius + 1j * east
     if len(where) > 4:
-        usual = [ndimage.median_filter(part, 7, mode="mirror") for part in (where.real, where.imag)]
-        stray = np.abs(where - usual[0] - 1j * usual[1])
+        stray = np.abs(where - _running_median(where))
         kept = stray <= WILD_M + 3 * np.median(np.abs(np.diff(where)))
         news, where = (news[kept], where[kept]) if kept.any() else (news, where)
     return origin, taken[news], where
+
+
+def _jumps(when: FloatArray, where: ComplexArray) -> tuple[FloatArray, ComplexArray]:
+    """When the fixes step aside for good, as after a reset by satellite, and how far."""
+    if len(when) < 5:
+        return np.empty(0), np.empty(0, complex)
+    periods, steps = np.diff(when), np.diff(where)
+    usual = _running_median(steps / periods) * periods
+    surprise = np.abs(steps - usual)
+    sudden = surprise > WILD_M + 5 * np.median(surprise) + 2 * np.abs(usual)
+    return (when[1:] - periods / 2)[sudden], (steps - usual)[sudden]
+
+
+def _running_median(places: ComplexArray) -> ComplexArray:
+    north, east = (ndimage.median_filter(x, 7, mode="mirror") for x in (places.real, places.imag))
+    return north + 1j * east
 
 
 def _path(
@@ -169,7 +191,7 @@ def _path(
     """Dead reckoning gives the path's shape, and the fixes hold it in place."""
     if speed is None or (len(when) > 1 and heading is None):
         speed = np.full(len(ticks), _typical_speed(when, where))
-    reckoned = np.cumsum(
+    reckoned: Array = np.cumsum(
         _smoothed(speed) * TICK_S * np.exp(0j if heading is None else 1j * heading)
     )
     if not len(when):

@@ -73,7 +73,7 @@ class Stretch:
             np.interp(at, np.arange(len(values)), values)
             for values in (
                 track.time,
-                beam_middle(track, self.altitude_m),
+                beam_middle(track, self.altitude_m) + track.jumped,
                 track.facing_rad,
                 self.altitude_m,
             )

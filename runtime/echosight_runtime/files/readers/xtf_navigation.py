@@ -8,10 +8,12 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from typing import Any
 
+import numpy as np
 from pyxtf import XTFAttitudeData, XTFHeaderNavigation, XTFPosRawNavigation
 
 from echosight_runtime.data.geometry import Mounting
 from echosight_runtime.errors import InputError
+from echosight_runtime.files.readers.georeferencing import to_degrees
 from echosight_runtime.files.readers.xtf_records import Record
 from echosight_runtime.sonar.pings import LAST_TIME, MAX_RANGE_M, Fix
 
@@ -116,8 +118,8 @@ class Navigator:
             layback_m=_within(reading.layback_m, 0, MAX_RANGE_M, False),
         )
 
-    def _degrees(self, readings: Sequence[Reading]) -> list[tuple[float, float]]:
-        places = [(each.x, each.y) for each in readings]
+    def _degrees(self, readings: Sequence[Reading]) -> list[list[float]]:
+        places = [[each.x, each.y] for each in readings]
         usable = [n for n, (x, y) in enumerate(places) if 0 < abs(x) + abs(y) < 1e8]
         if not (self.is_projected and usable):
             return places
@@ -129,16 +131,9 @@ class Navigator:
                 f"its navigation is projected (x {x:,.0f}, y {y:,.0f}), and XTF does not record "
                 "the projection; give it, as in --sonar crs=EPSG:32619 for UTM zone 19 north"
             )
-        from rasterio.warp import transform
-
-        try:
-            x, y = zip(*(places[n] for n in usable), strict=True)
-            degrees = dict(
-                zip(usable, zip(*transform(self.crs, 4326, x, y), strict=True), strict=True)
-            )
-        except Exception as error:  # GDAL's errors have no public base class
-            raise InputError(f"its navigation cannot be read as {self.crs}: {error}") from error
-        return [degrees.get(n, (math.nan, math.nan)) for n in range(len(places))]
+        degrees = np.full((len(places), 2), np.nan)
+        degrees[usable] = to_degrees(self.crs.upper(), *np.array(places)[usable].T)
+        return degrees.tolist()
 
 
 def utc_time(packet: Any, fraction_s: float) -> float | None:

@@ -106,7 +106,9 @@ class Recording:
             sonar = msgspec.structs.replace(sonar, mounting=mounting)
         readings = [Reading.of_ping(each.header, 0, each.separate) for each in first]
         navigator = Navigator.of(header, readings, sonar.crs)
-        navigator.fixes(readings)  # a missing projection is better told now
+        placed = any(fix.latitude is not None for fix in navigator.fixes(readings))
+        if navigator.is_projected and not placed and any(each.x for each in readings):
+            raise InputError(f"its navigation cannot be read as {navigator.crs}")
         habits, is_dated = _habits(channels, described, first), any(e.time for e in first)
         return cls(path, sonar, first_record, described, habits, navigator, is_dated)
 
@@ -168,11 +170,6 @@ class Recording:
             )
         except InputError:
             return None
-
-
-def is_xtf(start: bytes) -> bool:
-    """The second byte is the kind of system. JSON also begins with the first."""
-    return start[:2] in (b"\x7b\x00", b"\x7b\x01", b"\x7b\xca")
 
 
 def _entries(stream: BinaryIO, offset: int, described: Sequence[Any]) -> Iterator[_Entry]:
