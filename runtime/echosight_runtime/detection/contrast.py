@@ -28,7 +28,7 @@ class Radiometry:
 
     @classmethod
     def of(cls, sample: Array, scale: str | None) -> "Radiometry":
-        if sample.dtype.kind != "c" and (scale == "decibels" or often_negative(sample)):
+        if sample.dtype.kind != "c" and (scale == "decibels" or often_negative(sample, scale)):
             return cls("decibels", decibel_scale(sample))
         return cls(scale)
 

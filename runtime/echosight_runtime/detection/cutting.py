@@ -10,21 +10,16 @@ import numpy as np
 from echosight_runtime.arrays import FloatArray
 from echosight_runtime.data.chip import Box, Chip, Detection
 from echosight_runtime.data.geometry import Cutout, Direction, is_two_sided
-from echosight_runtime.data.pixels import clean_pixels
+from echosight_runtime.data.swath import Swath
 from echosight_runtime.detection.contrast import Radiometry
-from echosight_runtime.detection.size import measured
+from echosight_runtime.detection.size import sized
+from echosight_runtime.measuring.ground import OPPOSITE
 
 USUAL_OBJECT_PX = 32
 CHIP_OBJECTS = 4
 """A chip is at least so many of the usual objects across, which leaves room for blur and shadow."""
 CHIP_BOXES = 1.5
 LARGEST_CHIP_PX = 4096
-OPPOSITE: dict[Direction, Direction] = {
-    "up": "down",
-    "down": "up",
-    "left": "right",
-    "right": "left",
-}
 
 
 class Found(NamedTuple):
@@ -39,12 +34,8 @@ def cut_chips(
     for number, (box, score) in enumerate(found):
         chip = cut_chip(scene, box, score, object_px)
         assert chip.detection
-        pixels = clean_pixels(chip, chip.range_direction or "up")
-        yield replace(
-            chip,
-            id=f"{scene.id or 'scene'}@{number}",
-            detection=measured(chip.detection, chip, pixels),
-        )
+        name = f"{scene.id or 'scene'}@{number}"
+        yield replace(chip, id=name, detection=sized(chip.detection, scene))
 
 
 def cut_chip(
@@ -75,8 +66,14 @@ def cut_chip(
         score=score,
     )
     geometry = Cutout(scene.geometry, scene, rows.start, columns.start) if scene.geometry else None
+    time = scene.geometry.pose(centre[0]).time if isinstance(scene.geometry, Swath) else None
     return replace(
-        scene, image=image, range_direction=direction, geometry=geometry, detection=detection
+        scene,
+        image=image,
+        range_direction=direction,
+        time=time or scene.time,
+        geometry=geometry,
+        detection=detection,
     )
 
 
