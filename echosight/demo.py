@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from echosight.batch.inputs import Reading
-from echosight.batch.run import REPORT_FILE, Run
+from echosight.batch.run import Run
 from echosight.pipeline import Pipeline
 from echosight.warm_up import compiling_in_background
 from echosight_runtime.arrays import ComplexArray
@@ -57,7 +57,6 @@ def run_demo(out: Path, seed: int, say: Callable[[str], None]) -> None:
             Run(pipeline.chain, gallery, Reading(), Detector()).records([out / "survey.npy"], out)
         )
     say(_summary(records, planted))
-    say(f"report: {out / REPORT_FILE}")
 
 
 def _save(path: Path, image: ComplexArray, geometry: SideLooking | None) -> None:

@@ -1,31 +1,41 @@
 """The main job: every chip or detection in some files, refocused and named."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+import hashlib
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
 from echosight.batch.inputs import Reading, failure, processed
-from echosight.batch.journal import Journal
-from echosight.report.cards import make_card, make_overview
 from echosight_runtime.chain import Chain
 from echosight_runtime.data.chip import Chip, Sensor
-from echosight_runtime.data.geometry import SideLooking
+from echosight_runtime.data.geometry import SideLooking, is_two_sided
+from echosight_runtime.data.merging import MERGE_M
 from echosight_runtime.data.records import Record, printable, result_record
-from echosight_runtime.errors import InputError
-from echosight_runtime.files.atomic import whole_file
-from echosight_runtime.files.record_files import flat, write_csv, write_geojson
+from echosight_runtime.data.results import Result
+from echosight_runtime.errors import BackendError, InputError, OutputError, describe
+from echosight_runtime.files.names import DistinctNames
+from echosight_runtime.files.readers.files import sidecar_path
 from echosight_runtime.recognition.gallery import Gallery
 from echosight_train.progress import progress
 
 if TYPE_CHECKING:
+    from echosight.batch.given_boxes import GivenBoxes
+    from echosight.batch.results_folder import ResultsFolder
     from echosight_runtime.detection.scene import Detector
 
-REPORT_FILE = "report.html"
+
+class _Filing(NamedTuple):
+    """Where one input's work is kept."""
+
+    folder: "ResultsFolder"
+    key: str
+    name: str
+    """For its maps: no other input has the same."""
 
 
 @dataclass(frozen=True)
@@ -35,112 +45,146 @@ class Run:
     reading: Reading
     detector: "Detector | None" = None
     two_sided: bool = False
+    merge_m: float = MERGE_M
+    boxes: "GivenBoxes | None" = None
 
     @property
-    def _reading(self) -> Reading:
-        """With what the gallery recorded standing for whatever is still unstated."""
-        recorded = self.gallery.sensor if self.gallery else Sensor()
-        return replace(self.reading, sensor=self.reading.sensor.over(recorded))
+    def _takes_scenes(self) -> bool:
+        return bool(self.detector or self.boxes)
 
     def records(self, files: Sequence[Path], out: Path | None) -> Iterator[Record]:
         """Yield a record a chip. With `out`, go on from an earlier run and then write its files."""
         if out is None:
-            yield from unique_ids(self._records(files, None))
-            return
-        models = (self.chain.bundle.id, self.chain.estimators, self.gallery and self.gallery.id)
-        settings = repr((models, self.reading, self.detector, self.two_sided))
-        with closing(Journal(out, settings)) as journal:
-            given: list[Record] = []
-            named = []
-            for record in unique_ids(_noting(self._records(files, journal), given)):
-                named.append(record)
-                yield record
-            self._write(out, files, given, named, journal)
-            journal.forget_others()
-
-    def _records(self, files: Sequence[Path], journal: Journal | None) -> Iterator[Record]:
-        gallery_id = self.gallery.id if self.gallery else None
-        items = (
-            item
-            for path in progress(files, "files", len(files))
-            for item in self._items(path, journal)
-        )
-        failed, current = set(), None
-        for outcome in processed(items, self.chain, self.gallery):
-            source = outcome.source if isinstance(outcome, Record) else outcome[0].source or ""
-            record = (
-                outcome
-                if isinstance(outcome, Record)
-                else result_record(*outcome, self.chain.bundle.id, gallery_id)
+            items = (item for path in _counted(files) for item in self._items(path, None))
+            yield from map(
+                UniqueIds(), map(self._record, processed(items, self.chain, self.gallery))
             )
-            if record.error:
-                failed.add(source)
-            if journal:
-                if current and current != source and current not in failed:
-                    journal.finish(current)
-                if not isinstance(outcome, Record) and not record.error:
-                    journal.add(source, record, make_card(*outcome))
-            current = source
-            yield record
-        if journal and current and current not in failed:
-            journal.finish(current)
+            return
+        from echosight.batch.results_folder import Finding, ResultsFolder
 
-    def _items(self, path: Path, journal: Journal | None) -> Iterator[Chip | Record]:
+        findings, numbered, names = [], UniqueIds(), DistinctNames()
+        with closing(ResultsFolder(out, files)) as folder:
+            filings = {path: _Filing(folder, self._key(path), names(path.stem)) for path in files}
+            for key, record in self._journalled(filings):
+                findings.append(Finding(numbered(record), key, record.id))
+                yield findings[-1].record
+            sources = {filing.key: printable(str(path)) for path, filing in filings.items()}
+            # Ready-cut chips keep a row each, wherever they lie.
+            merge_m = self.merge_m if self._takes_scenes else 0
+            folder.write(findings, sources, merge_m, self.gallery, self.reading.choice)
+
+    def _journalled(self, filings: dict[Path, _Filing]) -> Iterator[tuple[str, Record]]:
+        """Each record with the key of its input, once the journal has it."""
+        from echosight.report.cards import make_card
+
+        # Chips are processed in batches, so reading runs some files ahead of the results.
+        begun: deque[_Filing] = deque()
+        owners: deque[_Filing] = deque()
+        failed: set[str] = set()
+
+        def items() -> Iterator[Chip | Record]:
+            for path in _counted(list(filings)):
+                begun.append(filings[path])
+                for item in self._items(path, filings[path]):
+                    owners.append(filings[path])
+                    yield item
+
+        def finish_until(current: _Filing | None) -> None:
+            while begun and begun[0] is not current:
+                folder, key, _ = begun.popleft()
+                if key not in failed:
+                    folder.journal.finish(key)
+
+        for outcome in processed(items(), self.chain, self.gallery):
+            filing, record = owners.popleft(), self._record(outcome)
+            finish_until(filing)
+            if record.error:
+                failed.add(filing.key)
+            elif not isinstance(outcome, Record):
+                chip, result = outcome
+                filing.folder.journal.add(filing.key, record, make_card(chip, result.focused))
+            yield filing.key, record
+        finish_until(None)
+
+    def _record(self, outcome: tuple[Chip, Result] | Record) -> Record:
+        if isinstance(outcome, Record):
+            return outcome
+        gallery_id = self.gallery.id if self.gallery else None
+        return result_record(*outcome, self.chain.bundle.id, gallery_id)
+
+    def _items(self, path: Path, filing: _Filing | None) -> Iterator[Chip | Record]:
         """What is still to do in a file, with the records of what is done in their places."""
-        done = journal.records(str(path)) if journal else {}
-        if journal and journal.is_finished(str(path)):
+        # The key knows nothing of the files that boxes come from, so those are always done again.
+        done = filing.folder.journal.records(filing.key) if filing and not self.boxes else None
+        if filing and done is not None and filing.folder.is_whole(filing.key):
             yield from done.values()
             return
-        for item in self._detections(path, journal) if self.detector else self._reading.chips(path):
-            yield done.get(printable(item.id or ""), item)
-
-    def _detections(self, path: Path, journal: Journal | None) -> Iterator[Chip | Record]:
-        assert self.detector
+        recorded = self.gallery.sensor if self.gallery else Sensor()
+        reading = replace(self.reading, sensor=self.reading.sensor.over(recorded))
         try:
-            for scene in self._reading.open(path):
-                if self.two_sided:
-                    scene = scene.with_defaults(geometry=SideLooking(side="both"))
-                    if getattr(scene.geometry, "side", None) != "both":
-                        raise InputError("its own geometry contradicts --two-sided")
-                survey = self.detector.survey(scene)
-                if journal:
-                    journal.add_scene(str(path), make_overview(scene, survey.levels))
-                yield from self.detector.chips(scene, survey)
-        except InputError as error:
-            yield failure(path, error)
+            scenes = self._takes_scenes
+            for item in self._found(reading.open(path), filing) if scenes else reading.chips(path):
+                yield (done or {}).get(printable(item.id or ""), item)
+        except (BackendError, OutputError):
+            raise  # the device or the disk is at fault, and not this input
+        except Exception as error:
+            yield failure(path, describe(error))
 
-    def _write(
-        self,
-        out: Path,
-        files: Sequence[Path],
-        given: list[Record],
-        named: list[Record],
-        journal: Journal,
-    ) -> None:
-        from echosight.report.page import write_report
+    def _found(self, scenes: Sequence[Chip], filing: _Filing | None) -> Iterator[Chip | Record]:
+        for number, scene in enumerate(scenes):
+            try:
+                scene = _as_two_sided(scene) if self.two_sided else scene
+                if self.boxes and len(scenes) > 1:
+                    raise InputError("is one of a stack, and --boxes cannot say which it means")
+                if self.boxes:
+                    yield from self.chain.cut(scene, self.boxes.of(scene), self.gallery)
+                elif self.detector:
+                    yield from self.chain.detect(scene, self.detector, self.gallery)
+                if filing:
+                    name = f"{filing.name}#{number}" if len(scenes) > 1 else filing.name
+                    filing.folder.add_scene(filing.key, scene, name)
+            except InputError as error:
+                yield failure(Path(scene.source or ""), error, scene.id)
 
-        with whole_file(out / "results.jsonl") as draft:
-            draft.write_text("".join(record.json() + "\n" for record in named), "utf-8")
-        write_csv(out / "results.csv", map(flat, named))
-        write_geojson(out / "results.geojson", map(flat, named))
-        cards = (journal.card(record.source, record.id) for record in given)
-        overviews = (overview for path in files for overview in journal.overviews(str(path)))
-        write_report(out / REPORT_FILE, named, cards, overviews, self.gallery, self.reading.choice)
+    def _key(self, path: Path) -> str:
+        """Changes with the file, the models and the options."""
+        bundle, states = self.chain.bundle, []
+        for each in (path, sidecar_path(path)):
+            with suppress(OSError):
+                found = each.stat()
+                states.append((found.st_size, found.st_mtime_ns, found.st_ctime_ns))
+        models = (bundle.id, *map(bundle.network_id, bundle.networks), self.chain.estimators)
+        options = (
+            self.gallery and self.gallery.id,
+            self.reading,
+            self.detector,
+            self.two_sided,
+            bool(self.boxes),
+        )
+        return hashlib.sha256(ascii((str(path), states, models, options)).encode()).hexdigest()
 
 
-def unique_ids(records: Iterator[Record]) -> Iterator[Record]:
+class UniqueIds:
     """Sidecars can give two chips one id, so a repeat gets a number."""
-    uses: Counter[str] = Counter()
-    for record in records:
+
+    def __init__(self) -> None:
+        self._uses: Counter[str] = Counter()
+
+    def __call__(self, record: Record) -> Record:
         identity = record.id
-        while identity in uses:
-            uses[record.id] += 1
-            identity = f"{record.id}~{uses[record.id]}"
-        uses[identity] = 1
-        yield msgspec.structs.replace(record, id=identity)
+        while identity in self._uses:
+            self._uses[record.id] += 1
+            identity = f"{record.id}~{self._uses[record.id]}"
+        self._uses[identity] = 1
+        return msgspec.structs.replace(record, id=identity)
 
 
-def _noting(records: Iterator[Record], noted: list[Record]) -> Iterator[Record]:
-    for record in records:
-        noted.append(record)
-        yield record
+def _counted(files: Sequence[Path]) -> Iterable[Path]:
+    return progress(files, "files", len(files))
+
+
+def _as_two_sided(scene: Chip) -> Chip:
+    scene = scene.with_defaults(geometry=SideLooking(side="both"))
+    if not is_two_sided(scene.geometry):
+        raise InputError("its own geometry contradicts --two-sided")
+    return scene

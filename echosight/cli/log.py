@@ -1,28 +1,41 @@
 """The `log` command."""
 
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from echosight.cli import options as o
 from echosight.cli.options import say
+from echosight_runtime.errors import InputError
+
+if TYPE_CHECKING:
+    from echosight_runtime.daemon.mission_log import Mission, MissionLog
 
 app = typer.Typer()
 
 
 @app.command()
 def log(
-    mission: Annotated[
+    folder: Annotated[
         Path | None, typer.Argument(help="A mission log or its folder. By default, this user's.")
     ] = None,
-    csv: Annotated[Path | None, typer.Option(help="Write the objects here.")] = None,
+    mission: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only this mission. By default, all.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="A folder for the report and files of `run --out`.")
+    ] = None,
+    csv: Annotated[Path | None, typer.Option(help="Write the contacts here.")] = None,
     geojson: Annotated[Path | None, typer.Option(help="Likewise, for a map.")] = None,
     merge_m: Annotated[
-        float, typer.Option(min=0, help="Sightings this close are one object.")
+        float, typer.Option(min=0, help="Sightings this close are one contact.")
     ] = 5.0,
+    save_gallery: Annotated[
+        Path | None,
+        typer.Option(help="Write the gallery in service here, with what it learned in the field."),
+    ] = None,
     replay: Annotated[
         bool, typer.Option("--replay", help="Run the stored chips again; print what changes.")
     ] = False,
@@ -31,36 +44,100 @@ def log(
         Path | None, typer.Option(help="With --replay. By default, the mission's last.")
     ] = None,
 ) -> None:
-    """List a mission's results as JSON lines, export its objects, or replay it."""
-    from contextlib import closing
+    """List a mission log's results as JSON lines, write its contacts and report, or replay it."""
+    from echosight_runtime.daemon.folder import default_folder
+    from echosight_runtime.daemon.mission_log import MissionLog
 
+    replay = replay or bool(bundle or gallery)
+    with MissionLog.open(folder or Path(default_folder())) as stored:
+        chosen = None if mission is None else stored.mission(mission)
+        if csv or geojson:
+            _write_contacts(stored, chosen, merge_m, csv, geojson)
+        if save_gallery:
+            _save_gallery(stored, save_gallery)
+        if out:
+            _write_folder(stored, chosen, merge_m, out)
+        if replay:
+            _replay(stored, chosen, bundle, gallery)
+        if not (csv or geojson or save_gallery or out or replay):
+            for record in stored.all_results(chosen):
+                print(record.json())
+        if stored.damage:
+            say(stored.damage)
+            raise typer.Exit(1)
+
+
+def _write_contacts(
+    stored: "MissionLog",
+    mission: "Mission | None",
+    merge_m: float,
+    csv: Path | None,
+    geojson: Path | None,
+) -> None:
+    from echosight_runtime.data.merging import merge_sightings
+    from echosight_runtime.files import record_files
+    from echosight_runtime.files.atomic import refuse_overwriting
+
+    rows = record_files.contact_rows(merge_sightings(stored.sightings(mission), merge_m))
+    for path, is_ours, write in (
+        (csv, record_files.is_our_csv, record_files.write_csv),
+        (geojson, record_files.is_our_geojson, record_files.write_geojson),
+    ):
+        if path:
+            _refuse_the_logs_own(path, stored)
+            refuse_overwriting(path, [stored.path], is_ours)
+            write(path, rows)
+    say(f"contacts: {sum(not row['error'] for row in rows)}")
+
+
+def _save_gallery(stored: "MissionLog", path: Path) -> None:
+    from echosight.batch.enrol import save_keeping_previous
+    from echosight_runtime.recognition.gallery import Gallery
+
+    in_service = stored.gallery()
+    for kept in stored.field_galleries():
+        say(f"taught in the field: {kept}")
+    if in_service is None:
+        raise InputError(f"{stored.path}: no gallery was in service when the daemon last ran")
+    _refuse_the_logs_own(path, stored)
+    replaced = Gallery.load(path) if path.exists() and path.stat().st_size else None
+    if previous := save_keeping_previous(in_service, path, replaced):
+        say(f"{path} held other examples; that gallery is now {previous}")
+    say(f"{path}: " + ", ".join(f"{name} ({count})" for name, count in in_service.classes.items()))
+
+
+def _refuse_the_logs_own(path: Path, stored: "MissionLog") -> None:
+    """SQLite's files beside the log may be empty or absent now, and are still not ours to write."""
+    own = stored.path.resolve()
+    if path.resolve() in (own, *(Path(f"{own}-{each}") for each in ("wal", "shm", "journal"))):
+        raise InputError(f"{path}: is the mission log itself; write somewhere else")
+
+
+def _write_folder(
+    stored: "MissionLog", mission: "Mission | None", merge_m: float, out: Path
+) -> None:
+    from echosight.batch.mission import write_mission
+    from echosight.opening import open_chain
+
+    with open_chain() as chain:
+        write_mission(stored, mission, out, chain, merge_m)
+
+
+def _replay(
+    stored: "MissionLog", mission: "Mission | None", bundle: Path | None, gallery: Path | None
+) -> None:
     import msgspec
 
-    from echosight_runtime.daemon import mission as analysis
-    from echosight_runtime.daemon.folder import STORE_FILE, default_folder
-    from echosight_runtime.daemon.mission_log import MissionLog
-    from echosight_runtime.files.record_files import write_csv, write_geojson
+    from echosight.opening import open_chain
+    from echosight_runtime.daemon.models import Models
+    from echosight_runtime.daemon.replay import replay
+    from echosight_runtime.recognition.gallery import Gallery
 
-    path = mission or Path(default_folder())
-    with closing(MissionLog(path / STORE_FILE if path.is_dir() else path)) as stored:
-        lines: Iterator[object] = iter(())
-        counts: Counter[str] = Counter()
-        if csv or geojson:
-            objects = analysis.merged_objects(stored.all_results(), merge_m)
-            if csv:
-                write_csv(csv, objects, analysis.OBJECT_COLUMNS)
-            if geojson:
-                write_geojson(geojson, objects)
-            counts["objects"] = len(objects)
-        elif not (replay or bundle or gallery):
-            lines = stored.all_results()
-        if replay or bundle or gallery:
-            from echosight.opening import open_chain
-
-            lines = analysis.replay(
-                stored, analysis.models_of(stored, open_chain(bundle), gallery), counts
-            )
-        for line in lines:
-            print(msgspec.json.encode(line).decode())
-    if counts:
-        say(", ".join(f"{count} {name}" for name, count in counts.items()))
+    known = Gallery.load(gallery) if gallery else stored.gallery()
+    counts: Counter[str] = Counter()
+    with open_chain(bundle) as chain:
+        models = Models(chain, known, stored.sensor(), stored.detector())
+        for change in replay(stored, mission, models, counts):
+            print(msgspec.json.encode(change).decode())
+    skipped = f"; {counts['skipped']} could not be" if counts["skipped"] else ""
+    say(f"{counts['replayed']} replayed, of which {counts['changed']} changed{skipped}")

@@ -6,7 +6,9 @@ from typing import Annotated
 import typer
 
 from echosight.cli import options as o
-from echosight.cli.options import files_from, print_records, reading_from, say, sensor_from
+from echosight.cli.options import files_from, reading_from, sensor_from
+from echosight.cli.printing import print_records
+from echosight_runtime.errors import InputError
 
 app = typer.Typer()
 
@@ -20,8 +22,12 @@ def run(
     detect: Annotated[
         bool, typer.Option("--detect", help="The inputs are scenes: find their objects.")
     ] = False,
+    boxes: Annotated[
+        bool,
+        typer.Option("--boxes", help="The inputs are scenes with YOLO, COCO or Pascal VOC boxes."),
+    ] = False,
     out: Annotated[
-        Path | None, typer.Option(help="A folder for JSON lines, CSV, GeoJSON and a report.")
+        Path | None, typer.Option(help="A folder for the contact list, maps and a report.")
     ] = None,
     false_alarms: Annotated[
         float, typer.Option(help="With --detect: the rate a megapixel of speckle.")
@@ -30,8 +36,11 @@ def run(
         int, typer.Option(help="With --detect: the length of the objects sought.")
     ] = 32,
     two_sided: Annotated[
-        bool, typer.Option("--two-sided", help="With --detect: the track runs down the middle.")
+        bool, typer.Option("--two-sided", help="For scenes: the track runs down the middle.")
     ] = False,
+    merge_m: Annotated[
+        float, typer.Option(min=0, help="With --out: sightings this close are one contact.")
+    ] = 5.0,
     range_direction: o.RangeDirection = None,
     scale: o.Scale = None,
     pixel_spacing: o.PixelSpacing = None,
@@ -46,25 +55,35 @@ def run(
     threads: o.Threads = None,
 ) -> None:
     """Refocus and name chips, or the objects in scenes. Prints one JSON line each."""
-    from echosight.batch.run import REPORT_FILE, Run
+    from echosight.batch.run import Run
     from echosight.opening import open_chain
     from echosight_runtime.recognition.gallery import Gallery
 
     reading = reading_from(
         sensor_from(sensor, range_direction, scale, pixel_spacing), array, pairs, band, window
     )
-    files, known, detector = (
-        files_from(inputs, out),
-        Gallery.load(gallery) if gallery else None,
-        None,
-    )
+    files, known = _inputs(inputs, out), Gallery.load(gallery) if gallery else None
+    if detect and boxes:
+        raise InputError("--boxes takes the place of --detect; give one of them")
+    detector = given = None
+    if boxes:
+        from echosight.batch.given_boxes import GivenBoxes
+
+        given = GivenBoxes(files, reading)
     if detect:
         from echosight_runtime.detection.scene import Detector
 
         detector = Detector(false_alarms=false_alarms, object_px=object_px)
     with open_chain(bundle, backend, threads, estimator) as chain:
-        try:
-            print_records(Run(chain, known, reading, detector, two_sided).records(files, out))
-        finally:
-            if out and (out / REPORT_FILE).exists():
-                say(f"report: {out / REPORT_FILE}")
+        job = Run(chain, known, reading, detector, two_sided, merge_m, given)
+        print_records(job.records(files, out), len(files))
+
+
+def _inputs(inputs: list[Path], out: Path | None) -> list[Path]:
+    """With `--out .`, the maps of an earlier run lie among the inputs."""
+    files = files_from(inputs, out)
+    if out is None:
+        return files
+    from echosight.batch.results_folder import is_map_in
+
+    return [path for path in files if path in inputs or not is_map_in(out, path)]

@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary, WeakSet
 import numpy as np
 
 from echosight_runtime.arrays import FloatArray
-from echosight_runtime.data.chip import Chip, Detection, why_unlocated
+from echosight_runtime.data.chip import Box, Chip, Detection, why_unlocated
 from echosight_runtime.data.geometry import Position
 from echosight_runtime.data.pixels import Pixels, clean_pixels
 from echosight_runtime.data.results import Focused, Prediction, Result
@@ -53,7 +53,7 @@ class Chain:
         manifest, head = bundle.manifest, bundle.head("judge")
         layers = [(head[f"weight{i}"], head[f"bias{i}"]) for i in range(len(head) // 2)]
         judge = Judge(backend.judge, manifest.judge.window_px, layers, manifest.antisymmetric_judge)
-        self.loop = Loop(named_estimators(estimators), judge)
+        self.loop = Loop(named_estimators(estimators), judge, manifest.gates)
         self.estimators = list(self.loop.estimators)
         self._extractor = Extractor(
             bundle.network_id("extractor"),
@@ -83,10 +83,19 @@ class Chain:
         self, scene: Chip, detector: "Detector", gallery: Gallery | None = None
     ) -> Iterator[Chip]:
         """A chip round each object in a scene, which may still be in its file."""
-        scene = scene.with_defaults(**gallery.sensor.facts()) if gallery else scene
-        # A chip that is cut from the scene has no geometry of its own to explain itself with.
-        found = detector.detect(replace(scene, unlocated=why_unlocated(scene)))
+        found = detector.detect(_as_scene(scene, gallery))
         return (_in_whole_scene(chip, scene.origin) for chip in found)
+
+    def cut(
+        self,
+        scene: Chip,
+        boxes: Iterable[tuple[Box, float | None]],
+        gallery: Gallery | None = None,
+    ) -> Iterator[Chip]:
+        """As `detect`, but round boxes that are given, each with any score."""
+        from echosight_runtime.detection.cutting import cut_chips
+
+        return cut_chips(_as_scene(scene, gallery), boxes)
 
     def process(self, chips: Sequence[Chip], gallery: Gallery | None) -> list[Result]:
         """Refocus each chip and, given a gallery, name it."""
@@ -214,6 +223,12 @@ def _each_failing_alone(
         if len(batch) == 1:
             return [failure(batch[0], describe(error))]
     return [_each_failing_alone(attempt, failure, [chip])[0] for chip in batch]
+
+
+def _as_scene(scene: Chip, gallery: Gallery | None) -> Chip:
+    scene = scene.with_defaults(**gallery.sensor.facts()) if gallery else scene
+    # Only the whole scene's geometry can say what it lacks.
+    return replace(scene, unlocated=why_unlocated(scene))
 
 
 def _in_whole_scene(chip: Chip, origin: tuple[int, int]) -> Chip:

@@ -9,6 +9,10 @@ class InputError(EchoSightError, ValueError):
     """A chip, file, gallery or setting cannot be used as it is."""
 
 
+class OutputError(EchoSightError):
+    """Results cannot be written where they were asked for."""
+
+
 class BundleError(EchoSightError):
     """A bundle is damaged, altered, or from a newer release."""
 

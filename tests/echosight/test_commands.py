@@ -21,7 +21,7 @@ from support import (
 )
 
 import echosight
-from echosight.batch.run import unique_ids
+from echosight.batch.run import UniqueIds
 from echosight_runtime.data.records import Record
 
 NAMES = {"carrier": "=1+cmd|' calc'!A0", "lorry": "camión grande"}
@@ -208,7 +208,7 @@ def test_the_self_test_prints_json():
 
 
 def test_repeated_ids_are_numbered_without_meeting_a_real_one():
-    records = unique_ids(Record(1, name, "") for name in ("a", "a~2", "a", "a", "a~3"))
+    records = map(UniqueIds(), (Record(1, name, "") for name in ("a", "a~2", "a", "a", "a~3")))
     assert [record.id for record in records] == ["a", "a~2", "a~3", "a~4", "a~3~2"]
 
 

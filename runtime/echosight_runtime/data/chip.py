@@ -53,6 +53,12 @@ class Detection(msgspec.Struct, frozen=True):
     height_m: float | None = None
     """From the length of its shadow."""
 
+    @property
+    def bounds(self) -> Box:
+        """Its box, or else a square as long as it is."""
+        half, row, column = self.length_px / 2, self.row + 0.5, self.column + 0.5
+        return self.box or (column - half, row - half, column + half, row + half)
+
     def shifted(self, rows: int, columns: int) -> "Detection":
         """As counted from a corner so far above and to the left."""
         box = self.box
@@ -90,6 +96,8 @@ class Chip:
     """Why its file gives no geometry, where a reader knows."""
     origin: tuple[int, int] = (0, 0)
     """The row and column of its file's scene at which it begins, if only a window was read."""
+    seems_inverted: bool = False
+    """A grey picture that is bright with dark specks, as inverted grey and decibels both are."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.image, np.ndarray | LazyImage):

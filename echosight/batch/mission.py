@@ -1,0 +1,79 @@
+"""A mission log's results as the files of a run, with pictures of what the vehicle saw."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from echosight.batch.results_folder import Finding, ResultsFolder
+from echosight.report.cards import Card, make_card
+from echosight_runtime.chain import Chain
+from echosight_runtime.daemon.mission_log import Mission, MissionLog
+from echosight_runtime.daemon.submission import Submission
+from echosight_runtime.data.chip import Chip, Sensor
+from echosight_runtime.data.coverage import Coverage
+from echosight_runtime.data.records import Record, printable
+from echosight_runtime.files.names import DistinctNames
+from echosight_runtime.focus.chips import unchanged
+from echosight_train.progress import progress
+
+SMALLEST_CHIP_PX = 128
+BOXES_A_CHIP = 2
+EVICTED = "its pixels, and its geometry with them, are no longer in the mission log"
+
+
+def write_mission(
+    log: MissionLog, mission: Mission | None, out: Path, chain: Chain, merge_m: float
+) -> None:
+    """The results are those that were stored. `chain` only makes the refocused pictures again."""
+    gallery, names = log.gallery(), DistinctNames()
+    sensor = log.sensor().over(gallery.sensor if gallery else Sensor())
+    wanted = {record.sequence for record in log.sightings(mission)}
+    findings: list[Finding] = []
+    sources = {}
+    with closing(ResultsFolder(out, [log.path])) as folder:
+        folder.journal.keep_only(())  # pixels may have been evicted, or the log replaced, since
+        for stored in progress(log.inputs(mission), "stored images"):
+            if (own := stored.records[-1]).sequence not in wanted:
+                continue
+            key, image = str(own.sequence), _image(stored.submission, own, sensor)
+            sources[key] = printable(str(log.path))
+            if image and stored.submission and stored.submission.header.detect:
+                folder.add_scene(key, image, names(own.id), own.sequence)
+            elif own.contacts is not None:
+                coverage = Coverage(own.id, own.source, time=own.time, unlocated=EVICTED)
+                folder.journal.add_scene(key, coverage, None, ())
+            records = [record for record in stored.records if record.contacts is None]
+            findings += [Finding(record, key, record.id) for record in records]
+            for record, card in _cards(image, records, chain) if image else ():
+                folder.journal.add(key, record, card)
+        folder.write(findings, sources, merge_m, gallery)
+
+
+def _image(submission: Submission | None, own: Record, sensor: Sensor) -> Chip | None:
+    """None for one that could not be used on the vehicle either."""
+    if submission is None or own.error:
+        return None
+    return submission.chip().with_defaults(**sensor.facts())
+
+
+def _cards(image: Chip, records: list[Record], chain: Chain) -> Iterator[tuple[Record, Card]]:
+    for record in records:
+        if record.focus is None:
+            continue
+        chip = _round_detection(image, record) if record.detection else image
+        focused = chain.process([chip], None)[0].focused if record.focus.rounds else unchanged(chip)
+        yield record, make_card(chip, focused, record.sequence)
+
+
+def _round_detection(scene: Chip, record: Record) -> Chip:
+    assert record.detection
+    found = record.detection
+    left, top, right, bottom = found.bounds
+    side = round(max(SMALLEST_CHIP_PX, BOXES_A_CHIP * max(right - left, bottom - top)))
+    row, column = (max(0, round(at - side / 2)) for at in (found.row, found.column))
+    pixels = scene.image[row : row + side, column : column + side]
+    detection = msgspec.structs.replace(found, top=row, left=column)
+    return replace(scene, image=pixels, geometry=None, detection=detection)
