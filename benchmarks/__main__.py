@@ -10,7 +10,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 # Enrolment comes first, because it reads its peak memory from this process.
 USUAL = ("enrolment", "chain", "files", "commands", "training", "daemon", "scenes", "recognition")
-LONG = ("endurance", "fuzz", "ablation")
+LONG = ("endurance", "fuzz", "ablation", "sonar")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("sections", nargs="*", help=f"of {USUAL + LONG}; by default, all but {LONG}")

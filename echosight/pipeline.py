@@ -12,21 +12,39 @@ from echosight_runtime.data.chip import Chip, Scale, Spacing
 from echosight_runtime.data.geometry import Direction
 from echosight_runtime.data.results import Focused, Prediction, Result
 from echosight_runtime.errors import InputError
-from echosight_runtime.files.readers.files import read_chips
-from echosight_runtime.files.readers.stored import Choice, Pairs
+from echosight_runtime.files.readers.files import open_chips, read_chips
+from echosight_runtime.files.readers.stored import Choice, Echoes, Pairs
 from echosight_runtime.models.backends.choice import BackendName, PrecisionChoice
 from echosight_runtime.recognition.enrolment import MAX_ARCHIVED
 from echosight_runtime.recognition.gallery import Gallery
+from echosight_runtime.sonar.pings import Sonar
 
 Chips = Iterable[Array | Chip]
 
 
-def read(path: Path | str, *, array: str | None = None, pairs: Pairs | None = None) -> list[Chip]:
+def read(
+    path: Path | str,
+    *,
+    array: str | None = None,
+    pairs: Pairs | None = None,
+    band: int | None = None,
+    window: tuple[int, int, int, int] | None = None,
+    echoes: Echoes | None = None,
+    sonar: Sonar | None = None,
+    lazily: bool = False,
+) -> list[Chip]:
     """Read the chips in a file, with whatever direction, spacing and position it gives.
 
-    `array` picks among several arrays; `pairs` says what pairs of unsigned integers are.
+    The keywords are the commands' options of the same names. With `lazily`, the pixels stay in
+    the file until they are needed, so that `detect` and `enroll_boxes` can take any size.
     """
-    return read_chips(Path(path), Choice(array, pairs))
+    choice = Choice(array, pairs, band, window, echoes, sonar or Sonar())
+    if not lazily:
+        return read_chips(Path(path), choice)
+    try:
+        return open_chips(Path(path), choice)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
 
 
 class Pipeline:
@@ -161,13 +179,12 @@ class Pipeline:
         `object_px` the length of the objects sought.
         """
         from echosight_runtime.detection.scene import Detector
-        from echosight_runtime.files.readers.files import open_chips
 
         settings: dict[str, Any] = {"false_alarms": false_alarms, "object_px": object_px}
         detector = Detector(
             **{name: value for name, value in settings.items() if value is not None}
         )
-        scenes = open_chips(Path(scene)) if isinstance(scene, Path | str) else [scene]
+        scenes = read(scene, lazily=True) if isinstance(scene, Path | str) else [scene]
         return [
             found
             for each in _described(scenes, range_direction, scale, pixel_spacing)

@@ -49,6 +49,8 @@ def run(
     pairs: o.Pairs = None,
     band: o.Band = None,
     window: o.Window = None,
+    echoes: o.Echoes = None,
+    sonar: o.SonarSettings = None,
     estimator: o.Estimators = None,
     bundle: o.BundleFolder = None,
     backend: o.Backend = "auto",
@@ -59,9 +61,8 @@ def run(
     from echosight.opening import open_chain
     from echosight_runtime.recognition.gallery import Gallery
 
-    reading = reading_from(
-        sensor_from(sensor, range_direction, scale, pixel_spacing), array, pairs, band, window
-    )
+    stated = sensor_from(sensor, range_direction, scale, pixel_spacing)
+    reading = reading_from(stated, array, pairs, band, window, echoes, sonar)
     files, known = _inputs(inputs, out), Gallery.load(gallery) if gallery else None
     if detect and boxes:
         raise InputError("--boxes takes the place of --detect; give one of them")

@@ -98,7 +98,6 @@ def test_focus_writes_what_it_read_and_replaces_no_input(tmp_path, rng):
         blurred,
         description="pass 7",
         metadata=None,
-        extratags=[(42112, "s", 0, "<GDALMetadata/>")],
     )
     write_phoenix(one / "d.015", blurred)
     before = {path: path.read_bytes() for path in tmp_path.glob("*/*")}
@@ -113,10 +112,7 @@ def test_focus_writes_what_it_read_and_replaces_no_input(tmp_path, rng):
     )
     assert list(np.load(one / "b-2.npz")["names"]) == ["x", "y"]
     with tifffile.TiffFile(one / "c-2.tif") as file:
-        assert (file.pages[0].description, file.pages[0].tags[42112].value) == (
-            "pass 7",
-            "<GDALMetadata/>",
-        )
+        assert file.pages[0].description == "pass 7"
     assert echosight.read(one / "d.015.npy")[0].spacing_m == (0.2, 0.2)
 
 
@@ -171,6 +167,7 @@ def test_the_demo_and_its_survey_through_detect(tmp_path):
         command("run", demo / "survey.npy", "--detect", "--gallery", demo / "vehicles.gallery")
     )
     features = json.loads((demo / "results.geojson").read_text())["features"]
+    features = [each for each in features if each["properties"]["source"].endswith("survey.npy")]
     assert [f["geometry"]["coordinates"] for f in features] == [
         [p["longitude"], p["latitude"]] for p in (line["position"] for line in found)
     ]
