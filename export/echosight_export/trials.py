@@ -15,17 +15,14 @@ from echosight_runtime.files.readers.files import read_chips
 from echosight_runtime.files.readers.folders import image_files, is_litter
 from echosight_runtime.focus.judge import Judge
 from echosight_runtime.models.bundle import NetworkName
-from echosight_runtime.recognition.framing import choose_framing
-from echosight_runtime.recognition.window import cut_window
 from echosight_train.dafi.proposals import ProposalCases
 from echosight_train.dafi.regions import complex_image
 from echosight_train.dafi.roc import area_under_curve
 from echosight_train.dafi.truths import Truths
 from echosight_train.detector.samples import calibration_tiles, every_kind
 from echosight_train.detector.scoring import LEAST_LOGIT, ranked
-from echosight_train.ftl.episodes import Episodes, gallery_guesses
+from echosight_train.few_shot import EPISODES, Quiz, answers, framed_windows, simulated_quizzes
 from echosight_train.ftl.own_chips import read_amplitudes, read_pool
-from echosight_train.ftl.simulated import simulated_survey
 
 CALIBRATION_WINDOWS = 256
 
@@ -64,27 +61,15 @@ def extractor_trial(trained: Trained, chips: Path | None, sensor: Sensor, size: 
             rng.permutation(np.flatnonzero(pool.classes == c)) for c in range(len(pool.names))
         ]
         chosen = np.concatenate([each[: max(8, size // len(members))] for each in members])
-        groups = [(_windows([pool.amplitudes[i] for i in chosen], side), pool.classes[chosen])]
+        amplitudes = [pool.amplitudes[index] for index in chosen]
+        quizzes = [Quiz.within(amplitudes, pool.classes[chosen], side, EPISODES, rng)]
     else:
-        surveys = [simulated_survey(100 + number, rng) for number in range(max(1, size // 220))]
-        groups = [
-            (_windows([e.amplitude for e in each], side), np.array([int(e.label) for e in each]))
-            for each in surveys
-        ]
-    windows = np.concatenate([group for group, _ in groups])
-    calibration = _windows(read_amplitudes([chips], sensor), side) if chips else windows
-    draws = [
-        Episodes.draw(classes, None, None, 5, 15, 400 // len(groups), rng) for _, classes in groups
-    ]
+        quizzes = simulated_quizzes(max(1, size // 220), side, rng)
+    windows = np.concatenate([quiz.windows for quiz in quizzes])
+    calibration = framed_windows(read_amplitudes([chips], sensor), side) if chips else windows
 
     def score(run: Run, _: Trained) -> Outcome:
-        parts = np.split(run(windows), np.cumsum([len(classes) for _, classes in groups])[:-1])
-        guesses = [
-            gallery_guesses(part, part, episodes)
-            for part, episodes in zip(parts, draws, strict=True)
-        ]
-        right = [guess == episodes.truths for guess, episodes in zip(guesses, draws, strict=True)]
-        return Outcome(100 * float(np.mean(right)), np.ravel(guesses))
+        return Outcome(*answers(quizzes, run))
 
     return Trial(
         rng.permutation(calibration)[:CALIBRATION_WINDOWS], windows, score, "accuracy", 0.5
@@ -131,11 +116,6 @@ def detector_trial(trained: Trained, chips: Path | None, sensor: Sensor, size: i
         return Outcome(precision, logits(run, head)[in_doubt] > 0)
 
     return Trial(tiles, windows, score, "average precision", 0.01)
-
-
-def _windows(amplitudes: list[FloatArray], side: int) -> FloatArray:
-    framing = choose_framing(amplitudes)
-    return np.array([cut_window(amplitude, framing, side) for amplitude in amplitudes])[:, None]
 
 
 TRIALS: dict[NetworkName, Callable[[Trained, Path | None, Sensor, int], Trial]] = {
