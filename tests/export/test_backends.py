@@ -12,9 +12,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from fake_gpu import FakeGpu
+from typer.testing import CliRunner
 
 import echosight
 from echosight import BackendError
+from echosight.cli import app
 from echosight_export.engines import cached_engine
 from echosight_runtime.models.backends.choice import open_backend
 from echosight_runtime.models.bundle import Bundle
@@ -256,3 +258,36 @@ def test_every_call_exists_in_nvidias_bindings_with_that_many_arguments(install,
         assert any(
             sum(" = " not in p for p in each) <= count <= len(each) for each in signatures
         ), (kind, name)
+
+
+def test_the_detector_is_opened_only_when_it_is_first_used(install):
+    gpu = install(FakeGpu())
+    with closing(open_backend(BUNDLE, "auto", cached_engine)) as backend:
+        assert gpu.builds == 2
+        with ThreadPoolExecutor(4) as callers:
+            runners = set(callers.map(lambda _: backend.detector, range(4)))
+        assert (len(runners), gpu.builds) == (1, 3)
+    assert (dict(gpu.memory), gpu.faults) == ({}, [])
+    with closing(open_backend(BUNDLE, "onnxruntime", None)) as backend:
+        pass
+    with pytest.raises(BackendError, match="closed"):
+        backend.runner("detector")
+
+
+def test_a_dense_network_takes_tiles_of_any_allowed_size(any_backend, rng):
+    runner = any_backend.chain.backend.detector
+    network, longest = runner.network, runner.network.window_px[0]
+    for rows, columns in ((32, 32), (longest, 32), (64, longest)):
+        features = runner(rng.uniform(-1, 1, (1, 1, rows, columns)).astype("f4"))
+        assert features.shape == (1, network.features, rows // 8, columns // 8)
+    for rows, columns in ((40, 32), (longest + 32, 32), (0, 32)):
+        with pytest.raises(BackendError, match="multiples of 32"):
+            runner(np.zeros((1, 1, rows, columns), "f4"))
+
+
+def test_the_self_test_fails_if_tensorrt_was_asked_for_and_a_network_fell_to_the_cpu(install):
+    install(FakeGpu()).wrong_at_batch = 11
+    done = CliRunner().invoke(app, ["selftest", "--backend", "tensorrt", "--precision", "float32"])
+    assert done.exit_code == 1
+    assert "FAIL  tensorrt: on the CPU: extractor, judge\n" in done.stdout
+    assert "pass  detector: tensorrt float32" in done.stdout

@@ -14,6 +14,7 @@ VERSION_1 = ROOT / "tests/frozen/bundle-1"
 def test_a_version_1_bundle_keeps_its_id_and_its_own_networks(gallery, fleet, rng):
     bundle = Bundle.load(VERSION_1)
     assert (bundle.id, bundle.manifest.version) == ("a92fad14144948d2", 1)
+    assert bundle.network_id("detector") == Bundle.load().network_id("detector")
     gates = bundle.manifest.gates
     assert (gates.usual, gates.strict) == (Gate(0.8, 0.02), Gate(0.92, 0.02))
     with echosight.Pipeline(VERSION_1, threads=1) as opened:
