@@ -8,14 +8,15 @@ import msgspec
 import numpy as np
 from scipy import ndimage
 
-from echosight_runtime.arrays import Array, BoolArray, FloatArray, IntArray
+from echosight_runtime.arrays import Array, BoolArray, FloatArray
 from echosight_runtime.data.chip import Chip, Detection
 from echosight_runtime.data.geometry import STEPS, Direction, Position
-from echosight_runtime.data.pixels import Pixels, clean_pixels, upright
+from echosight_runtime.data.pixels import Pixels, clean_pixels
 from echosight_runtime.errors import InputError
 from echosight_runtime.measuring.ground import Ground
+from echosight_runtime.measuring.outline import highlight, line_ends, smallest_rectangle
 from echosight_runtime.measuring.shadow import Shadow, find_shadow
-from echosight_runtime.recognition.clutter import clutter_level
+from echosight_runtime.recognition.clutter import clutter_level, for_kernels
 
 LONGEST_SHADOW_PX, LONGEST_SHADOW_BOXES = 256, 2
 """A shadow is followed for the greater of these."""
@@ -27,14 +28,9 @@ HEIGHT_QUANTILE = 0.8
 ECHO_HEIGHT = 0.8
 """The share of an object's height at which its echoes arise."""
 STEEPEST_LAYOVER = 1.5
-
-
-class Rectangle(NamedTuple):
-    length: float
-    width: float
-    bearing_deg: float
-    """Of its length, from the first axis toward the second."""
-    middle: FloatArray
+_ANGLES = np.radians(np.arange(0, 360, 15))
+_CIRCLE = np.c_[np.cos(_ANGLES), np.sin(_ANGLES)] / 2
+"""Stretched to fit its box, this stands for an object that has no highlight to measure."""
 
 
 @dataclass(frozen=True)
@@ -43,13 +39,38 @@ class Surroundings:
 
     contrast: FloatArray
     """Amplitude over that of the ground."""
-    box: tuple[slice, slice]
+    box: tuple[int, int, int, int]
+    """The first line and range of the object, and those just past it."""
     corner: FloatArray
     steps: FloatArray
     """The image's row and column for the first cell, and for a step along each axis."""
 
     def pixels(self, cells: Array) -> FloatArray:
         return self.corner + cells @ self.steps
+
+
+class _Axis(NamedTuple):
+    """One axis of the window round a box. Cells count the way that the shadow falls."""
+
+    low: int
+    high: int
+    corner: float
+    """The pixel in the middle of the first cell."""
+    first: int
+    stop: int
+    """The cells of the box, with a little slack."""
+
+    @classmethod
+    def around(
+        cls, start: float, end: float, width: float, shadow: float, size: int, cell: int
+    ) -> "_Axis":
+        margin, slack = 12 + min((end - start) / 2, width), 2 + (end - start) / 40
+        low = int(max(start - margin + min(shadow, 0), 0))
+        high = int(min(end + margin + max(shadow, 0), size))
+        sign = -1 if shadow < 0 else 1
+        corner = (high - 1 if shadow < 0 else low) + sign * (cell - 1) / 2
+        edges = sorted(sign * (at - 0.5 - corner) / cell for at in (start - slack, end + slack))
+        return cls(low, high, corner, max(math.ceil(edges[0]), 0), math.ceil(edges[1]))
 
 
 def sized(detection: Detection, scene: Chip) -> Detection:
@@ -64,19 +85,23 @@ def measured(detection: Detection, chip: Chip, pixels: Pixels) -> Detection:
 
 
 def _measure(detection: Detection, image: Chip, origin: FloatArray) -> Detection:
-    box = np.clip(_box(detection) - origin, 0, image.shape)
-    ground, middle, span = Ground.of(image), box.mean(axis=0) - 0.5, np.maximum(box[1] - box[0], 1)
+    box = np.minimum(np.maximum(_box(detection) - origin, 0), image.shape)
+    ground, middle, span = (
+        Ground.of(image),
+        (box[0] + box[1] - 1) / 2,
+        np.maximum(box[1] - box[0], 1),
+    )
     outward = ground.outward(middle) or image.range_direction
-    points, height_m = _inscribed(middle, span), None
+    points, height_m = middle + _CIRCLE * span, None
     if around := _surroundings(image, box, outward):
-        highlight = _highlight(around)
-        cells = np.argwhere(highlight)
+        bright = highlight(around.contrast, *around.box)
+        cells = line_ends(bright)
         if outward and (shadow := _shadow(around, cells)):
             height_m = _height_m(shadow, around, ground, outward)
-            cells = _up_to(shadow, highlight)
-        if len(cells) > 1:
+            cells = _up_to(shadow, bright)
+        if len(cells) > 2:
             points = around.pixels(cells)
-    in_pixels = _smallest_rectangle(points, np.eye(2))
+    in_pixels = smallest_rectangle(points, np.eye(2))
     found = msgspec.structs.replace(
         detection,
         length_px=in_pixels.length,
@@ -85,7 +110,7 @@ def _measure(detection: Detection, image: Chip, origin: FloatArray) -> Detection
     )
     if (metres := ground.metres(middle, span)) is None:
         return _by_spacing(found, points, image, ground.locate(in_pixels.middle))
-    length_m, width_m, bearing_deg, middle = _smallest_rectangle(points, metres)
+    length_m, width_m, bearing_deg, middle = smallest_rectangle(points, metres)
     if outward and found.height_m:
         middle = middle + _layover_px(found.height_m, middle, ground, outward, metres)
     return msgspec.structs.replace(
@@ -104,7 +129,7 @@ def _by_spacing(
     if not (spacing := image.spacing_m):
         return found
     by_axis = spacing[::-1] if image.range_direction in ("left", "right") else spacing
-    length_m, width_m, _, _ = _smallest_rectangle(points, np.diag(by_axis))
+    length_m, width_m, _, _ = smallest_rectangle(points, np.diag(by_axis))
     return msgspec.structs.replace(found, length_m=length_m, width_m=width_m)
 
 
@@ -117,31 +142,33 @@ def _box(detection: Detection) -> FloatArray:
 
 
 def _surroundings(image: Chip, box: FloatArray, outward: Direction | None) -> Surroundings | None:
-    span, step = box[1] - box[0], np.array(STEPS[outward or "right"])
-    slack, margin = 2 + span / 40, 12 + np.minimum(span, span.min() * 2) / 2
-    shadow = step * max(LONGEST_SHADOW_PX, LONGEST_SHADOW_BOXES * span.max()) * bool(outward)
-    low = np.maximum(box[0] - margin + np.minimum(shadow, 0), 0).astype(int)
-    high = np.minimum(box[1] + margin + np.maximum(shadow, 0), image.shape).astype(int)
-    if span.min() < 1 or np.prod(high - low) > MOST_PIXELS:
+    (top, left), (bottom, right) = box.tolist()
+    spans, step = (bottom - top, right - left), STEPS[outward or "right"]
+    shadow = max(LONGEST_SHADOW_PX, LONGEST_SHADOW_BOXES * max(spans)) if outward else 0
+    cell = math.ceil(min(spans) / MOST_CELLS)
+    if min(spans) < 1:
         return None
-    part = Chip(image.image[low[0] : high[0], low[1] : high[1]], scale=image.scale)
+    down = _Axis.around(top, bottom, min(spans), step[0] * shadow, image.shape[0], cell)
+    across = _Axis.around(left, right, min(spans), step[1] * shadow, image.shape[1], cell)
+    if (down.high - down.low) * (across.high - across.low) > MOST_PIXELS:
+        return None
+    part = Chip(image.image[down.low : down.high, across.low : across.high], scale=image.scale)
     try:
-        amplitude = clean_pixels(part, "up").amplitude
+        lines = clean_pixels(part, outward or "right").amplitude[::-1].T
     except InputError:
         return None
-    cell = math.ceil(span.min() / MOST_CELLS)
-    lines = _coarser(upright(amplitude, outward or "right")[::-1].T, cell)
-    axes = np.array([np.abs(step[::-1]), step])
-    corner = np.where(step < 0, high - 1, low) + axes.sum(axis=0) * (cell - 1) / 2
-    edges = np.sort((box - 0.5 + [-slack, slack] - corner) @ axes.T / cell, axis=0)
-    first, stop = np.clip(np.ceil(edges), 0, lines.shape).astype(int).tolist()
-    inner = (slice(first[0], stop[0]), slice(first[1], stop[1]))
+    lines = for_kernels(_coarser(lines, cell) if cell > 1 else lines)
+    azimuth, ranges = (across, down) if step[0] else (down, across)
+    first, stop = azimuth.first, min(azimuth.stop, len(lines))
+    near, far = ranges.first, min(ranges.stop, lines.shape[1])
     # The ground beside the object and before it, which its shadow does not reach.
-    beside = lines[:, : 2 * stop[1]].copy()
-    beside[inner[0], first[1] :] = 0
-    if not lines[inner].size or not (level := clutter_level(beside) or clutter_level(lines)):
+    beside = lines[:, : 2 * far].copy()
+    beside[first:stop, near:] = 0
+    if first >= stop or near >= far or not (level := clutter_level(beside) or clutter_level(lines)):
         return None
-    return Surroundings(lines / np.float32(level), inner, corner, axes * cell)
+    steps = np.array([(abs(step[1]), abs(step[0])), step], float) * cell
+    corner = np.array([down.corner, across.corner])
+    return Surroundings(lines / np.float32(level), (first, near, stop, far), corner, steps)
 
 
 def _coarser(lines: FloatArray, cell: int) -> FloatArray:
@@ -150,36 +177,20 @@ def _coarser(lines: FloatArray, cell: int) -> FloatArray:
     return cells.mean(axis=(1, 3))
 
 
-def _highlight(around: Surroundings) -> BoolArray:
-    """The bright parts within the box, without the specks of speckle."""
-    smooth = ndimage.uniform_filter(around.contrast[:, : around.box[1].stop + 1], 3)
-    inside = smooth[around.box]
-    peak, highlight = float(inside.max()), np.zeros(smooth.shape, bool)
-    if peak < 1.6:
-        return highlight
-    bright = inside >= min(max(2.2, peak**0.4), 0.5 * (1 + peak))
-    # Smoothing spreads a strong echo, so its edge is taken at about half its height.
-    bright &= inside >= 0.45 * (1 + ndimage.maximum_filter(inside, 5))
-    parts = ndimage.label(ndimage.maximum_filter(bright, 4))[0] * bright
-    masses = np.bincount(parts.ravel(), (bright * np.log(np.maximum(inside, 1))).ravel())
-    highlight[around.box] = bright & (masses >= 0.08 * masses.max())[parts]
-    return highlight
+def _shadow(around: Surroundings, bright_cells: FloatArray) -> Shadow | None:
+    first, near, stop, far = around.box
+    near = int(bright_cells[:, 1].min()) if len(bright_cells) else near
+    shadow = find_shadow(around.contrast[first:stop, near:], far - near)
+    return shadow and Shadow(shadow.lines + first, shadow.starts + near, shadow.ends + near)
 
 
-def _shadow(around: Surroundings, bright_cells: IntArray) -> Shadow | None:
-    lines, ranges = around.box
-    near = int(bright_cells[:, 1].min()) if len(bright_cells) else ranges.start
-    shadow = find_shadow(around.contrast[lines, near:], ranges.stop - near)
-    return shadow and Shadow(shadow.lines + lines.start, shadow.starts + near, shadow.ends + near)
-
-
-def _up_to(shadow: Shadow, highlight: BoolArray) -> Array:
+def _up_to(shadow: Shadow, bright: BoolArray) -> Array:
     """An object's cells. A flat top can be as grey as the ground, but it ends where the shadow
     begins; and what is bright beyond that is ground again.
     """
-    limits = np.full((len(highlight), 1), np.inf)
+    limits = np.full((len(bright), 1), np.inf)
     limits[shadow.lines, 0] = shadow.starts
-    cells = np.argwhere(highlight & (np.arange(highlight.shape[1]) < limits))
+    cells = line_ends(bright & (np.arange(bright.shape[1]) < limits))
     steady = np.abs(shadow.starts - ndimage.median_filter(shadow.starts, 5, mode="mirror")) <= 2
     far_edge = np.c_[shadow.lines, shadow.starts - 0.5][steady]
     return np.r_[cells, far_edge] if len(cells) else cells
@@ -210,31 +221,3 @@ def _layover_px(
     step, sight = np.array(STEPS[outward]), ground.sight(pixel, outward)
     slope = min(math.tan(math.asin(sight.grazing_sine)), STEEPEST_LAYOVER) if sight else 0.0
     return step * ECHO_HEIGHT * height_m * slope / math.hypot(*step @ metres)
-
-
-def _inscribed(middle: FloatArray, span: FloatArray) -> FloatArray:
-    """An ellipse in the box stands for an object that has no highlight to measure."""
-    angles = np.radians(np.arange(0, 360, 15))
-    return middle + np.c_[np.cos(angles), np.sin(angles)] * span / 2
-
-
-def _smallest_rectangle(points: FloatArray, scale: FloatArray) -> Rectangle:
-    """Round pixels that `scale` maps to another plane. Its middle is in pixels again."""
-    order = np.lexsort(points.T[::-1])
-    is_end = np.diff(points[order, 0], prepend=np.inf, append=np.inf) != 0
-    outline = points[order][is_end[:-1] | is_end[1:]]
-    angles = np.radians(np.arange(0, 180, 2))
-    axes = np.array([np.cos(angles), np.sin(angles)])
-    along = outline @ scale @ axes
-    low, high = along.min(axis=0), along.max(axis=0)
-    spans = np.maximum(high - low, np.hypot(*scale.T).min())
-    quarter = len(angles) // 2
-    best = int((spans[:quarter] * spans[quarter:]).argmin())
-    long, short = sorted((best, best + quarter), key=lambda axis: -spans[axis])
-    middle = axes[:, [long, short]] @ ((low + high) / 2)[[long, short]]
-    return Rectangle(
-        round(float(spans[long]), 3),
-        round(float(spans[short]), 3),
-        round(math.degrees(angles[long]), 1),
-        np.linalg.solve(scale.T, middle),
-    )

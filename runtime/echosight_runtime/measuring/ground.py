@@ -67,6 +67,8 @@ class Ground:
 
     def metres(self, pixel: FloatArray, span: FloatArray) -> FloatArray | None:
         """(2, 2): north and east for a step of one row, and of one column, over `span`."""
+        if self.geometry is None:
+            return None
         steps = [self._offset_m(pixel, step) for step in np.diag(span)]
         if steps[0] is None or steps[1] is None:
             return None
