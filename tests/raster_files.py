@@ -97,12 +97,3 @@ def write_envi(path, image, unit="intensity", map_info=""):
         "data gain values = {1.0}\ndata offset values = {0.0}\n"
     )
     return path
-
-
-def read(path, **choice):
-    from pathlib import Path
-
-    from echosight_runtime.files.readers.files import read_chips
-    from echosight_runtime.files.readers.stored import Choice
-
-    return read_chips(Path(path), Choice(**choice))

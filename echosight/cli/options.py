@@ -1,7 +1,6 @@
 """The options that several commands share."""
 
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -12,7 +11,6 @@ from echosight_runtime.errors import InputError
 if TYPE_CHECKING:
     from echosight.batch.inputs import Reading
     from echosight_runtime.data.chip import Sensor
-    from echosight_runtime.data.records import Record
 
 Inputs = Annotated[
     list[Path], typer.Argument(help="Files, or folders to search.", show_default=False)
@@ -135,19 +133,6 @@ def reading_from(
 def say(message: str) -> None:
     """Messages go to standard error, so that standard output is only ever results."""
     print(message, file=sys.stderr)
-
-
-def print_records(records: "Iterable[Record]") -> None:
-    """One JSON line each. Exits with status 1 at the end if any is an error."""
-    total = failed = 0
-    for record in records:
-        print(record.json(), flush=True)
-        total, failed = total + 1, failed + bool(record.error)
-    if not total:
-        say("nothing was found")
-    if failed:
-        say(f"{failed} of {total} failed; each has an `error` line")
-        raise typer.Exit(1)
 
 
 def files_from(inputs: list[Path], out: Path | None = None) -> list[Path]:

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 import rasterio
 from pyproj import Transformer
-from raster_files import off_m, read, sea, speckle, swath, write_envi, write_raster, write_safe
+from raster_files import off_m, sea, speckle, swath, write_envi, write_raster, write_safe
 
-from echosight import InputError
+from echosight import InputError, read
 from echosight_runtime.files.readers.files import open_chips
 from echosight_runtime.files.readers.folders import image_files, labelled_files
 

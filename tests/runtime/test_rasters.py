@@ -11,12 +11,12 @@ import rasterio
 import tifffile
 from PIL import Image, ImageOps
 from pyproj import Transformer
-from raster_files import EARTH, UTM, off_m, read, sea, speckle, swath, write_raster
+from raster_files import EARTH, UTM, off_m, sea, speckle, swath, write_raster
 from rasterio.control import GroundControlPoint
 from rasterio.rpc import RPC
 from rasterio.transform import Affine
 
-from echosight import Chip, InputError
+from echosight import Chip, InputError, read
 from echosight_runtime.data.pixels import clean_pixels
 from echosight_runtime.files.readers import gdal
 from echosight_runtime.files.readers.files import open_chips

@@ -58,6 +58,7 @@ def as_given(values: Array, direction: Direction) -> Array:
 
 
 def clean_pixels(chip: Chip, direction: Direction) -> Pixels:
+    refuse_inverted(chip)
     image, missing = chip.image, None
     if type(image) is np.ndarray and image.dtype == np.complex64:
         lines = upright(image, direction)
@@ -88,6 +89,15 @@ def clean_pixels(chip: Chip, direction: Direction) -> Pixels:
     else:
         values = (lines.astype(np.result_type(image, float)) / (gain or 1)).astype(dtype, "C")
     return Pixels(values, direction, gain, missing, misstated)
+
+
+def refuse_inverted(chip: Chip) -> None:
+    """Decibels look the same, so this waits until the chip's scale is settled."""
+    if chip.seems_inverted and chip.scale != "decibels":
+        raise InputError(
+            "the picture is bright with dark specks; if strong echoes are dark in it, say "
+            "--echoes dark; if not, say --echoes bright, or --scale decibels if that is its scale"
+        )
 
 
 @kernel

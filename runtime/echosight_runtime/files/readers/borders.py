@@ -102,7 +102,7 @@ def _slack(colour: Array, lossy: bool) -> int:
 
 
 def _alike(pixels: Array, colour: Array, slack: int) -> BoolArray:
-    return (np.abs(pixels.astype(np.int16) - colour) <= slack).all(axis=-1)
+    return np.abs(pixels.astype(np.int16) - colour).max(axis=-1) <= slack
 
 
 def _is_flat(alike: BoolArray, slack: int) -> bool:

@@ -6,8 +6,10 @@ from pathlib import Path
 
 from echosight_runtime.files.readers.georeferencing import Facts, dataset_facts, map_facts
 
-WORLD_SUFFIXES = (".tfw", ".pgw", ".jgw", ".j2w", ".bpw", ".gfw", ".wld")
-WORLD_SUFFIXES += (".tifw", ".tiffw", ".pngw", ".jpgw", ".jpegw")
+WORLD_SUFFIXES = (
+    *(".tfw", ".pgw", ".jgw", ".j2w", ".bpw", ".gfw", ".wld"),
+    *(".tifw", ".tiffw", ".pngw", ".jpgw", ".jpegw"),
+)
 
 
 @dataclass(frozen=True)

@@ -23,16 +23,16 @@ _RAMPS = {
         (0, 0.5, 0.125, 1, 0.375, 1, 0.625, 0),
     ),
     "blue to red": ((0.5, 0, 0.75, 1), (0, 0, 0.25, 1, 0.75, 1, 1, 0), (0.25, 1, 0.5, 0)),
-    "hot": ((0, 0.0416, 0.365, 1), (0.365, 0, 0.746, 1), (0.746, 0, 1, 1)),
+    "hot": ((0, 0.0416, 0.365079, 1), (0.365079, 0, 0.746032, 1), (0.746032, 0, 1, 1)),
     "hot, as in MATLAB": ((0, 0, 0.375, 1), (0.375, 0, 0.75, 1), (0.75, 0, 1, 1)),
     "hot, as in OpenCV": ((0, 0, 0.4, 1), (0.4, 0, 0.8, 1), (0.8, 0, 1, 1)),
     "afmhot": ((0, 0, 0.5, 1), (0.25, 0, 0.75, 1), (0.5, 0, 1, 1)),
-    "gist_heat": ((0, 0, 0.667, 1), (0.5, 0, 1, 1), (0.75, 0, 1, 1)),
-    "copper": ((0, 0, 0.81, 1), (0, 0, 1, 0.7812), (0, 0, 1, 0.4975)),
+    "gist_heat": ((0, 0, 2 / 3, 1), (0.5, 0, 1, 1), (0.75, 0, 1, 1)),
+    "copper": ((0, 0, 0.809524, 1), (0, 0, 1, 0.7812), (0, 0, 1, 0.4975)),
     "bone": (
-        (0, 0, 0.746, 0.653, 1, 1),
-        (0, 0, 0.365, 0.319, 0.746, 0.778, 1, 1),
-        (0, 0, 0.365, 0.444, 1, 1),
+        (0, 0, 0.746032, 0.652778, 1, 1),
+        (0, 0, 0.365079, 0.319444, 0.746032, 0.777778, 1, 1),
+        (0, 0, 0.365079, 0.444444, 1, 1),
     ),
 }
 # The colours of every fifteenth level, between which the rest are interpolated.
@@ -52,7 +52,7 @@ _CURVES = {
     "rainbow": "8000ff 622ffe 445cfb 2686f5 08acee 17cbe4 34e4d9 52f5cb 70febc "
     "8efeac acf59a cbe486 e8cb72 ffac5c ff8646 ff5c2f ff2f18 ff0000",
 }
-_EXACT, _BLURRED, _SMEARED = 3.0, 14.0, 40.0
+_EXACT, _BLURRED, _SMEARED = 3.0, 16.0, 26.0
 """How far colours may lie from a palette, on average: lossless, lossy, and lossy of all hues."""
 _COMPARED_COLOURS = 96
 
@@ -90,31 +90,33 @@ _BRIGHTNESS_FIRST = np.c_[np.eye(3), 2 * LUMINANCE]
 def palette_of(sample: Array, lossy: bool) -> Palette | None:
     """The palette on which these (pixels, 3) colours lie, if they lie on any."""
     used = np.unique(_packed(sample))
-    colours = _unpacked(used[np.linspace(0, len(used) - 1, _COMPARED_COLOURS).astype(int)])
+    # Each colour counts once, so that a small bright object counts; but not each of JPEG's strays.
+    among = np.sort(_packed(sample)) if lossy else used
+    colours = _unpacked(among[np.linspace(0, len(among) - 1, _COMPARED_COLOURS).astype(int)])
     if len(used) < 8 or np.ptp(colours, axis=1).mean() < 4:
         return None
     table = np.concatenate([each.colours for each in _palettes()]).astype(np.float32)
     squares = (table**2).sum(axis=1) - 2 * colours.astype(np.float32) @ table.T
-    squares = squares.reshape(len(colours), -1, 256)
-    distances = np.sqrt(np.maximum(squares.min(axis=2) + (colours**2).sum(axis=1)[:, None], 0))
+    least = squares.reshape(len(colours), -1, 256).min(axis=2) + (colours**2).sum(axis=1)[:, None]
+    distances = np.sqrt(np.maximum(least, 0))
     # The worst tenth may be lettering.
     misfits = np.sort(distances, axis=0)[: len(colours) * 9 // 10].mean(axis=0)
     best = int(misfits.argmin())
     palette, limit = _palettes()[best], _EXACT
     # Luminance serves for a palette that starts from black, and many others resemble those.
     if lossy and palette.colours[0].max() > 30:
-        spans_hues = np.ptp(squares[:, best].argmin(axis=1)) > 128 and not palette.brightens
-        limit = _SMEARED if spans_hues else _BLURRED
+        limit = _BLURRED if palette.brightens else _SMEARED
     return palette if misfits[best] < limit else None
 
 
 @cache
 def _palettes() -> list[Palette]:
     levels = np.linspace(0, 1, 256)
-    found = [
-        Palette(name, 255 * np.transpose([np.interp(levels, s[::2], s[1::2]) for s in ramps]))
-        for name, ramps in _RAMPS.items()
-    ]
+    found = []
+    for name, ramps in _RAMPS.items():
+        colours = 255 * np.transpose([np.interp(levels, each[::2], each[1::2]) for each in ramps])
+        # Only their rounding tells the kinds of hot apart, and matplotlib rounds down.
+        found.append(Palette(name, colours.round() if "as in" in name else np.floor(colours)))
     for name, text in _CURVES.items():
         knots = np.frombuffer(bytes.fromhex(text), np.uint8).reshape(-1, 3)
         curves = [np.interp(levels, np.linspace(0, 1, len(knots)), each) for each in knots.T]

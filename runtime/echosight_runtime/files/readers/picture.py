@@ -55,12 +55,12 @@ def read(path: Path, choice: Choice) -> list[Chip]:
             return rendering.levels(np.array(piece, dtype)[..., None], rows, columns)
         values = np.atleast_3d(np.array(_opaque(piece, "RGB" if rendering.palette else "L")))
         levels = rendering.levels(values, rows, columns)
-        if piece.has_transparency_data:
+        if piece.has_transparency_data:  # inverting, or a palette, may have lit those pixels
             levels[np.asarray(piece.convert("RGBA").getchannel("A")) == 0] = 0
         return levels
 
     image = LazyImage(shape, dtype, fetch).as_array()
-    return [oriented(Chip(image, **facts), turn)]
+    return [oriented(Chip(image, seems_inverted=rendering.seems_inverted, **facts), turn)]
 
 
 def _decoded(path: Path) -> Image.Image:

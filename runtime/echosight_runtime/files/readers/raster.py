@@ -150,7 +150,7 @@ class Raster:
             return levels
 
         image = LazyImage((rows, columns), dtype, fetch).as_array()
-        return Chip(image, **facts)
+        return Chip(image, seems_inverted=rendering.seems_inverted, **facts)
 
     @property
     def _is_tinted(self) -> bool:

@@ -11,7 +11,7 @@ from echosight_runtime.files.readers.palettes import LUMINANCE, Palette, palette
 from echosight_runtime.files.readers.stored import Echoes, Stored
 
 _BRIGHT_LEVEL = 160
-_DARK_SKEW = -0.45
+_DARK_SKEW, _OVEREXPOSED_SKEW = -0.45, -2.0
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,6 @@ def _is_bright_with_dark_specks(levels: Array) -> bool:
         return False
     lit = levels[levels > 0].astype(np.float32)
     centred = lit - lit.mean()
-    return bool(
-        np.median(lit) > _BRIGHT_LEVEL and (centred**3).mean() < _DARK_SKEW * centred.std() ** 3
-    )
+    # Overexposure cuts the bright tail off, which leans the same way, but less.
+    skew = _DARK_SKEW if (lit >= 254).mean() < 0.08 else _OVEREXPOSED_SKEW
+    return bool(np.median(lit) > _BRIGHT_LEVEL and (centred**3).mean() < skew * centred.std() ** 3)
