@@ -11,14 +11,16 @@ from echosight.batch.inputs import Reading
 from echosight.batch.run import Run
 from echosight.pipeline import Pipeline
 from echosight.warm_up import compiling_in_background
-from echosight_runtime.arrays import ComplexArray
-from echosight_runtime.data.chip import Metadata
-from echosight_runtime.data.geometry import Navigation, SideLooking
+from echosight_runtime.arrays import ComplexArray, Rng
+from echosight_runtime.data.chip import Chip, Metadata
+from echosight_runtime.data.geometry import Navigation, Position, SideLooking
 from echosight_runtime.data.records import Record
 from echosight_runtime.detection.scene import Detector
 from echosight_runtime.errors import InputError
 from echosight_runtime.files.readers.files import read_chips, sidecar_path
+from echosight_simulation.sidescan import KINDS, Body, Dive, scatter_bodies, simulate_pings
 from echosight_simulation.survey import CLASSES, SENSOR, STRANGER, Fleet, Planted
+from echosight_simulation.xtf_writer import write_xtf
 
 SHOTS = 8
 STRETCHES = 6
@@ -28,6 +30,9 @@ FLIGHT = SideLooking(
     range_m=1500,
     navigation=Navigation(latitude=51.2, longitude=-1.9, heading_deg=70, altitude_m=413),
 )
+DIVE = Dive(duration_s=70, weave_s=120)
+SEABED_OBJECTS = 9
+SAME_OBJECT_M = 2.0
 
 
 def run_demo(out: Path, seed: int, say: Callable[[str], None]) -> None:
@@ -52,11 +57,37 @@ def run_demo(out: Path, seed: int, say: Callable[[str], None]) -> None:
             gallery = pipeline.enroll(chips, labels)
             gallery.save(out / "vehicles.gallery")
             say(f"enrolled {', '.join(CLASSES)} from {SHOTS} examples each")
-            pipeline.classify(pipeline.detect(chips[0]), gallery)
-        records = list(
-            Run(pipeline.chain, gallery, Reading(), Detector()).records([out / "survey.npy"], out)
-        )
-    say(_summary(records, planted))
+            bodies = _record(out / "line.xtf", DIVE, SEABED_OBJECTS, rng)
+            say(f"simulated a side-scan line, turning and crabbing, over {len(bodies)} objects")
+            gallery = pipeline.enroll(*_seabed_examples(pipeline, out, rng), gallery=gallery)
+            say(f"added {', '.join(KINDS)} from a practice line")
+            pipeline.classify(chips[:1], gallery)
+        run = Run(pipeline.chain, gallery, Reading(), Detector())
+        records = list(run.records([out / "survey.npy", out / "line.xtf"], out))
+    say(_radar_summary([each for each in records if each.source.endswith(".npy")], planted))
+    say(_sonar_summary([each for each in records if each.source.endswith(".xtf")], bodies))
+
+
+def _record(path: Path, dive: Dive, objects: int, rng: Rng) -> list[Body]:
+    bodies = scatter_bodies(dive, objects, rng)
+    write_xtf(path, simulate_pings(dive, bodies, rng))
+    return bodies
+
+
+def _seabed_examples(pipeline: Pipeline, out: Path, rng: Rng) -> tuple[list[Chip], list[str]]:
+    """The contacts of another line, each with the name of what lay there."""
+    dive, path = Dive(duration_s=100), out / "practice.xtf"
+    bodies = _record(path, dive, SHOTS * len(KINDS), rng)
+    chips = pipeline.detect(path)
+    found = [
+        (chip, _at(chip.detection and chip.detection.position, bodies, dive)) for chip in chips
+    ]
+    return [chip for chip, body in found if body], [body.name for _, body in found if body]
+
+
+def _at(place: Position | None, bodies: list[Body], dive: Dive) -> Body | None:
+    near = (b for b in bodies if place and place.distance_m(dive.position(b.place)) < SAME_OBJECT_M)
+    return next(near, None)
 
 
 def _save(path: Path, image: ComplexArray, geometry: SideLooking | None) -> None:
@@ -66,7 +97,7 @@ def _save(path: Path, image: ComplexArray, geometry: SideLooking | None) -> None
     sidecar_path(path).write_bytes(msgspec.json.encode(stated))
 
 
-def _summary(records: list[Record], planted: list[Planted]) -> str:
+def _radar_summary(records: list[Record], planted: list[Planted]) -> str:
     found = {
         each: record
         for each in planted
@@ -78,8 +109,19 @@ def _summary(records: list[Record], planted: list[Planted]) -> str:
     right = sum(record.label == each.name for each, record in found.items())
     refocused = sum(bool(record.focus and record.focus.rounds) for record in records)
     return (
-        f"found {len(found)} of {len(planted)} with {len(records) - len(found)} false alarms, "
-        f"and refocused {refocused}\n"
-        f"named {right} of {len(found) - len(strangers)} rightly, and called "
+        f"radar: found {len(found)} of {len(planted)} with {len(records) - len(found)} false "
+        f"alarms, and refocused {refocused}\n"
+        f"radar: named {right} of {len(found) - len(strangers)} rightly, and called "
         f"{sum(record.label is None for record in strangers)} of {len(strangers)} strangers unknown"
+    )
+
+
+def _sonar_summary(records: list[Record], bodies: list[Body]) -> str:
+    found = {body: each for each in records if (body := _at(each.position, bodies, DIVE))}
+    off_m = [r.position.distance_m(DIVE.position(b.place)) for b, r in found.items() if r.position]
+    right = sum(record.label == body.name for body, record in found.items())
+    return (
+        f"sonar: found {len(found)} of {len(bodies)} with {len(records) - len(found)} false "
+        f"alarms, at most {max(off_m, default=0):.1f} m from their places\n"
+        f"sonar: named {right} of {len(found)} rightly"
     )
