@@ -156,7 +156,10 @@ function start() {
   showFilters();
   showLegend();
   showSummary();
-  if (found.some(({ row }) => !row.error) && !found.some(({ row }) => row.nearest)) {
+  const named = found.some(({ row }) => row.nearest);
+  $("list").classList.toggle("none-named", !named);
+  $("list").classList.toggle("none-refocused", !found.some(({ row }) => row.focus_rounds));
+  if (!named && found.some(({ row }) => !row.error)) {
     announce("No gallery was given, so nothing has a name. Name some contacts here, save the labels, and enrol them.");
   }
   if (views.length) showView(place?.camera.view ?? 0);
