@@ -15,7 +15,7 @@ import numpy as np
 from echosight_runtime.arrays import FloatArray
 from echosight_runtime.data.chip import Box, Chip, Detection, why_unlocated
 from echosight_runtime.data.geometry import Position
-from echosight_runtime.data.pixels import Pixels, clean_pixels
+from echosight_runtime.data.pixels import Pixels, clean_pixels, refuse_inverted
 from echosight_runtime.data.results import Focused, Prediction, Result
 from echosight_runtime.errors import BackendError, InputError, describe
 from echosight_runtime.focus.chips import compare_chips, focus_chip, unchanged
@@ -227,6 +227,7 @@ def _each_failing_alone(
 
 def _as_scene(scene: Chip, gallery: Gallery | None) -> Chip:
     scene = scene.with_defaults(**gallery.sensor.facts()) if gallery else scene
+    refuse_inverted(scene)
     # Only the whole scene's geometry can say what it lacks.
     return replace(scene, unlocated=why_unlocated(scene))
 
