@@ -55,7 +55,8 @@ endif
 	micromamba create --yes --quiet --channel conda-forge --prefix $(CURDIR)/.venv-oldest python=3.10 pip
 
 .venv-oldest/.base: pyproject.toml | .venv-oldest/bin/python
-	.venv-oldest/bin/python $(INSTALL) --editable '.[mavlink]' 'numpy==1.26.*' onnx pytest pytest-xdist hypothesis
+	.venv-oldest/bin/python $(INSTALL) --editable '.[mavlink]' 'numpy==1.26.*' onnx \
+		hypothesis imagecodecs pyproj pytest pytest-xdist tifffile
 	touch $@
 
 .venv-oldest/.pycuda: .ci/build-pycuda | .venv-oldest/.base

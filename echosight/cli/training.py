@@ -7,6 +7,7 @@ import typer
 
 from echosight.cli import options as o
 from echosight.cli.options import reading_from, say, sensor_from
+from echosight_runtime.errors import InputError
 
 app = typer.Typer()
 train = typer.Typer(help="Train from a recipe, or on your own chips.", no_args_is_help=True)
@@ -58,6 +59,7 @@ def train_extractor(
         plan = replace(
             plan, engines=[Engine(kind="chips", share=share, source=str(chips.resolve())), *others]
         )
+    _spare_recipe(recipe, plan, out)
     say(f"checkpoint: {train_ftl(plan, data, out)}")
 
 
@@ -88,6 +90,7 @@ def train_judge(
         )
     elif direction:
         plan = replace(plan, range_direction=direction)
+    _spare_recipe(recipe, plan, out)
     say(f"checkpoint: {train_dafi(plan, data, out)}")
 
 
@@ -95,7 +98,7 @@ def train_judge(
 def evaluate_extractor(
     support: Support,
     checkpoint: Annotated[
-        str, typer.Argument(help="An FTL run's folder or checkpoint.")
+        str, typer.Argument(help="An FTL run's folder, a checkpoint or a bundle.")
     ] = "shipped",
     query: Query = None,
     ways: Annotated[int | None, typer.Option(min=2, help="By default, every class.")] = None,
@@ -148,19 +151,15 @@ def ablation(
     from echosight_train.ftl.ablation import run_ablation, table
     from echosight_train.ftl.recipe import FtlRecipe
 
-    print(
-        table(
-            run_ablation(
-                _recipe("ftl", recipe, FtlRecipe, overrides), data, support, query, episodes, out
-            )
-        )
-    )
+    plan = _recipe("ftl", recipe, FtlRecipe, overrides)
+    _spare_recipe(recipe, plan, out)
+    print(table(run_ablation(plan, data, support, query, episodes, out)))
 
 
 @evaluate.command("dafi")
 def evaluate_judge(
     checkpoint: Annotated[
-        str, typer.Argument(help="A DAFI run's folder or checkpoint, or `shipped`.")
+        str, typer.Argument(help="A DAFI run's folder, a checkpoint, a bundle or `shipped`.")
     ],
     out: RunFolder,
     pairs: Annotated[
@@ -243,3 +242,14 @@ def _recipe(family: str, name: str, kind: type[Kind], overrides: Any) -> Kind:
         kind,
         overrides or (),
     )
+
+
+def _spare_recipe(name: str, plan: object, out: Path) -> None:
+    """A run saves its recipe with the options applied, which must not replace the one given."""
+    from echosight_runtime.settings import load_settings
+    from echosight_train.runs import RECIPE_FILE
+
+    given, saved = Path(name), out / RECIPE_FILE
+    same_file = given.is_file() and saved.is_file() and saved.samefile(given)
+    if same_file and load_settings(given, type(plan)) != plan:
+        raise InputError(f"{given}: is an input of this command; choose another --out")

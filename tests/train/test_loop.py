@@ -69,7 +69,7 @@ def test_training_that_harms_held_out_data_keeps_the_starting_weights(
     with pytest.raises(KeyboardInterrupt):
         tuned(die_at=25)
     assert tuned() == pytest.approx(held_out_slope, abs=0 if kept else 0.3)
-    assert f"held-out validation {held_out_slope - 1:.4f} before" in caplog.text
+    assert f"held-out loss {held_out_slope - 1:.4f} before" in caplog.text
     assert ("starting weights are kept" in caplog.text) == kept
 
 

@@ -7,8 +7,10 @@ import pytest
 import torch
 from PIL import Image
 from support import ROOT
+from typer.testing import CliRunner
 
 import echosight
+from echosight.cli import app
 from echosight_export.bundling import ExportOptions, export_bundle
 from echosight_export.trained import LOADERS
 from echosight_runtime.models.bundle import Bundle
@@ -104,3 +106,10 @@ def test_an_evaluation_replaces_its_own_earlier_figures_and_nothing_else(tmp_pat
             write("theirs")
     assert Image.open(tmp_path / "theirs.png").size == (8, 8)
     assert "away" in (tmp_path / "theirs.json").read_text()
+
+
+def test_a_run_never_replaces_the_recipe_that_it_was_given(tmp_path):
+    given = shutil.copy(RUNS / "dafi/recipe.toml", tmp_path)
+    done = CliRunner().invoke(app, ["train", "dafi", given, "--set=seed=1", f"--out={tmp_path}"])
+    assert "is an input" in str(done.exception)
+    assert load_settings(tmp_path / "recipe.toml", DafiRecipe) == RECIPE

@@ -20,7 +20,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from echosight_runtime.arrays import Array, Rng
 from echosight_runtime.errors import EchoSightError
-from echosight_train.best import Best, Safeguards
+from echosight_train.best import LOSS, Best, Safeguards
 from echosight_train.checkpoint import STATE_FILE, Checkpoint, prefixed
 from echosight_train.progress import progress
 from echosight_train.replay import Replay
@@ -229,8 +229,7 @@ def _report(
 
 def _report_outcome(folder: Path, best: Best) -> None:
     for name, before in best.first.items():
-        log.info(
-            "%s: held-out %s %.4f before, %.4f after", folder.name, name, before, best.figures[name]
-        )
+        shown, after = "loss" if name == LOSS else name, best.figures[name]
+        log.info("%s: held-out %s %.4f before, %.4f after", folder.name, shown, before, after)
     if best.first and best.figures == best.first:
         log.warning("%s: training did not help, so the starting weights are kept", folder.name)
