@@ -50,6 +50,8 @@ def enroll(
     array: o.ArrayName = None,
     pairs: o.Pairs = None,
     band: o.Band = None,
+    echoes: o.Echoes = None,
+    sonar: o.SonarSettings = None,
     bundle: o.BundleFolder = None,
     backend: o.Backend = "auto",
     threads: o.Threads = None,
@@ -77,7 +79,7 @@ def enroll(
         problems.append(problem)
         say(f"error: {problem}")
 
-    gatherer = Gatherer(reading_from(stated, array, pairs, band), complain)
+    gatherer = Gatherer(reading_from(stated, array, pairs, band, None, echoes, sonar), complain)
     labelled, scenes = [], None
     if examples and boxes:
         scenes = gatherer.annotated(examples)

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -114,7 +113,7 @@ def _key(source: str, origin: Origin) -> tuple[object, ...]:
 def _logged(path: Path, sequence: int) -> list[Chip]:
     from echosight_runtime.daemon.mission_log import MissionLog
 
-    with closing(MissionLog(path)) as log:
+    with MissionLog.open(path) as log:
         if submission := log.submission_of(sequence):
             return [submission.chip()]
     raise InputError(f"no longer holds the pixels of result {sequence}")

@@ -88,8 +88,8 @@ class Gallery:
     """By the id of the bundle that made them. Only a cache."""
     scenes: tuple[TaughtScene, ...] = ()
     """The boxes and background that teach the detector."""
-    corrections: dict[str, Array] = field(default_factory=dict, repr=False)
-    """To the detector's head, by the id of the bundle that they were fitted for. Only a cache."""
+    corrections: dict[str, dict[str, Array]] = field(default_factory=dict, repr=False)
+    """To the detector's head, by a hash of the head that they correct. Only a cache."""
 
     @cached_property
     def classes(self) -> dict[str, int]:
@@ -158,8 +158,10 @@ class Gallery:
             "header": np.frombuffer(msgspec.json.encode(header), np.uint8),
             "pixels": np.concatenate([image.ravel() for image in images]),
         }
-        for kind, cache in (("features", self.features), ("corrections", self.corrections)):
-            arrays |= {f"{kind}-{bundle}": rows for bundle, rows in list(cache.items())[-1:]}
+        for bundle, rows in list(self.features.items())[-1:]:
+            arrays[f"features-{bundle}"] = rows
+        for head, fitted in list(self.corrections.items())[-1:]:
+            arrays |= {f"correction-{head}-{name}": part for name, part in fitted.items()}
         stream = io.BytesIO()
         np.savez(stream, **arrays)  # type: ignore[arg-type]
         return stream.getvalue()
@@ -195,8 +197,12 @@ class Gallery:
         scenes = tuple(_scene(entry, images) for entry in header.scenes)
         # Version 1 cut the windows of small examples in another way.
         features = _cache(arrays, "features-") if header.version > 1 else {}
+        corrections: dict[str, dict[str, Array]] = {}
+        for key, part in _cache(arrays, "correction-").items():
+            head, _, name = key.rpartition("-")
+            corrections.setdefault(head, {})[name] = part
         facts = (header.sensor, header.framing, header.report)
-        return cls(examples, *facts, learned, features, scenes, _cache(arrays, "corrections-"))
+        return cls(examples, *facts, learned, features, scenes, corrections)
 
 
 def is_gallery(path: Path) -> bool:

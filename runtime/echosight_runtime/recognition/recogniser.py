@@ -149,8 +149,6 @@ class Recogniser:
             )
         return Query([window for window, _ in cuts], refusal)
 
-    sight = query
-
     def _prediction(self, answer: _Answer, refusal: str | None) -> Prediction:
         nearest, example = self.names[answer.nearest], self._ids[answer.view]
         if refusal:

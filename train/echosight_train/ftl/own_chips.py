@@ -1,15 +1,19 @@
 """A user's own chips: as a data engine, as styles, or as a pool to evaluate on."""
 
+from collections import defaultdict
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from echosight_runtime.arrays import FloatArray, IntArray, Rng
 from echosight_runtime.data.chip import Sensor
+from echosight_runtime.detection.cutting import cut_chip
 from echosight_runtime.errors import InputError
 from echosight_runtime.files.readers.files import read_chips
 from echosight_runtime.files.readers.folders import image_files, labelled_files
+from echosight_runtime.files.review import Review
 from echosight_runtime.recognition.enrolment import as_example
 from echosight_runtime.recognition.framing import choose_framing
 from echosight_runtime.recognition.window import Framing
@@ -33,13 +37,37 @@ def read_amplitudes(paths: list[Path], sensor: Sensor) -> list[FloatArray]:
 
 
 def read_pool(folder: Path, sensor: Sensor) -> Pool:
-    """From one subfolder a class."""
-    classes = {
-        name: read_amplitudes(files or [folder / name], sensor)
-        for name, files in labelled_files(folder).items()
-    }
+    """From one subfolder a class, or from a report's labels file."""
+    if folder.is_file():
+        classes = _reviewed_classes(folder, sensor)
+    else:
+        classes = {
+            name: read_amplitudes(files or [folder / name], sensor)
+            for name, files in labelled_files(folder).items()
+        }
     numbers = np.repeat(np.arange(len(classes)), [len(members) for members in classes.values()])
     return Pool([each for members in classes.values() for each in members], numbers, list(classes))
+
+
+def _reviewed_classes(path: Path, sensor: Sensor) -> dict[str, list[FloatArray]]:
+    """A boxed object is cut close, so that none of its neighbours is taken for it."""
+
+    def refuse(problem: str) -> None:
+        raise InputError(problem)
+
+    review, classes = Review.read(path, sensor, refuse), defaultdict(list)
+    boxed = (
+        (cut_chip(marked.scene, mark.box), mark.label)
+        for marked in review.scenes()
+        for mark in marked.marks
+        if mark.kind == "object" and mark.label
+    )
+    for index, (chip, label) in enumerate(chain(review.chips(), boxed)):
+        example = as_example(chip, sensor, index)
+        classes[label].append(example.field(Framing(None, 1.0)))
+    if not classes:
+        raise InputError(f"{path}: names no object")
+    return dict(sorted(classes.items()))
 
 
 class ChipEngine:

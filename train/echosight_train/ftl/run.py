@@ -19,7 +19,7 @@ from echosight_train.ftl.calibration import fit_calibration
 from echosight_train.ftl.glyphs import GlyphEngine, read_glyphs
 from echosight_train.ftl.mixture import DataEngine, Mixture
 from echosight_train.ftl.network import Extractor, Pupil, distillation_loss
-from echosight_train.ftl.own_chips import ChipEngine, read_amplitudes, read_pool
+from echosight_train.ftl.own_chips import ChipEngine, Pool, read_amplitudes, read_pool
 from echosight_train.ftl.readout import Embedder
 from echosight_train.ftl.recipe import Engine, FtlRecipe, Network
 from echosight_train.ftl.restyled import RestyledEngine
@@ -27,6 +27,7 @@ from echosight_train.ftl.sketches import sketches
 from echosight_train.ftl.teaching import Lesson
 from echosight_train.loop import Task, fit, is_chief, start_accelerator
 from echosight_train.runs import claim_folder, starting_point
+from echosight_train.safeguards import hold_out, naming_checks
 
 SIMULATED: dict[str, Callable[[int, int], DataEngine]] = {
     "vehicles": simulated.vehicles,
@@ -35,6 +36,14 @@ SIMULATED: dict[str, Callable[[int, int], DataEngine]] = {
     "sketches": sketches,
 }
 REPLAYED_RUN = 16
+
+
+class _HoldingOut(ChipEngine):
+    """Trains on only a part of the user's chips, so that the rest can show whether that helps."""
+
+    def __init__(self, whole: Pool) -> None:
+        super().__init__(hold_out(whole)[0])
+        self.whole = whole
 
 
 def train_ftl(recipe: FtlRecipe, data: Path, folder: Path) -> Path:
@@ -91,6 +100,10 @@ def train_generations(
             )
         if recipe.augment:
             task = replace(task, loss=partial(_on_augmented, task.loss))
+        if recipe.start_from:
+            pools = [each.whole for each in mixture.engines if isinstance(each, _HoldingOut)]
+            validate, safeguards = naming_checks(pools, mixture.side)
+            task = replace(task, validate=validate, safeguards=safeguards)
         seconds += fit(task, recipe.schedule, seed, folder / f"generation-{generation}")
         pupils.append(pupil)
     return [pupil.extractor for pupil in pupils], seconds
@@ -140,7 +153,8 @@ def _engine(engine: Engine, recipe: FtlRecipe, index: int, data: Path, folder: P
     if not engine.source:
         raise InputError(f"the {engine.kind} engine needs a source; for chips, give --chips FOLDER")
     if engine.kind == "chips":
-        return ChipEngine(read_pool(data / engine.source, recipe.sensor))
+        pool = read_pool(data / engine.source, recipe.sensor)
+        return _HoldingOut(pool) if recipe.start_from else ChipEngine(pool)
     glyphs = read_glyphs(data / engine.source)
     if engine.kind != "restyled-glyphs":
         return GlyphEngine(glyphs, speckled=engine.kind == "speckled-glyphs")

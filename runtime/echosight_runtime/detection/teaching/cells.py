@@ -16,7 +16,7 @@ from echosight_runtime.detection.teaching.scenes import Patch, TaughtScene
 
 MAX_VIEWS = 16
 VIEWED_PIXELS = 2**25  # in all; more scenes get fewer views each
-BACKGROUND_CELLS = 40_000
+BACKGROUND_CELLS = 15_000
 ZOOM_OCTAVES = 0.5
 GAMMA_OCTAVES = 0.4
 SMALLEST_KNOWN_PX = 20  # on a coarser level, a mark may be a part of some unmarked object
@@ -26,6 +26,8 @@ class Cells(NamedTuple):
     """A row for each."""
 
     features: FloatArray
+    answers: FloatArray
+    """The trained head's."""
     levels: IntArray
     centrality: FloatArray
     """1 at an object's centre, and 0 on background."""
@@ -34,7 +36,9 @@ class Cells(NamedTuple):
     """Of its object."""
     counts: FloatArray
     """How many cells of one view it stands for: plain background is only sampled."""
-    scenes: IntArray
+
+    def take(self, kept: BoolArray) -> "Cells":
+        return Cells(*(column[kept] for column in self))
 
 
 class _View(NamedTuple):
@@ -49,14 +53,12 @@ def taught_cells(scenes: Sequence[TaughtScene], search: Search) -> Cells | None:
     count = int(np.clip(VIEWED_PIXELS // max(pixels, 1), 1, MAX_VIEWS))
     sampled = BACKGROUND_CELLS * grid.STRIDE_PX**2 / max(count * pixels, 1)
     parts = []
-    for index, scene in enumerate(scenes):
+    for scene in scenes:
         rng = np.random.default_rng(list(scene.fingerprint.encode()))
         for patch, number in product(scene.patches, range(count)):
             view = _view(patch, edges_of(scene.marks), number, rng)
             for cells in _cells(view, scene, search, sampled, rng):
-                parts.append(
-                    cells._replace(counts=cells.counts / count, scenes=cells.scenes + index)
-                )
+                parts.append(cells._replace(counts=cells.counts / count))
     if not any(len(cells.counts) for cells in parts):
         return None
     return Cells(*map(np.concatenate, zip(*parts, strict=True)))
@@ -105,18 +107,19 @@ def _cells(
             marked = _covered(shape, edges[kinds != "undecided"], tile.level)
             known &= marked | (wanted.centrality > 0)
         # The more a cell looks like an object, the more it matters, and the likelier it is kept.
-        odds = np.exp(np.minimum(search.head(features, tile.level)[:, 0] + 4, 10))
+        answers = search.head(features, tile.level)
+        odds = np.exp(np.minimum(answers[:, 0] + 6, 10))
         chances = np.minimum(sampled * (1 + odds) * 2**tile.level, 1)
         chances[(wanted.centrality.ravel() > 0) | (not scene.reviewed)] = 1
         kept = np.flatnonzero(known.ravel() & (rng.random(len(chances)) < chances))
         yield Cells(
             features=features[kept],
+            answers=answers[kept],
             levels=np.full(len(kept), tile.level),
             centrality=wanted.centrality.ravel()[kept],
             codes=wanted.codes.reshape(-1, 4)[kept],
             shares=wanted.shares.ravel()[kept],
             counts=1 / chances[kept],
-            scenes=np.zeros(len(kept), int),
         )
 
 
