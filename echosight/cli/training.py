@@ -36,7 +36,8 @@ def train_extractor(
     recipe: Recipe = "finetune",
     data: Data = Path(),
     chips: Annotated[
-        Path | None, typer.Option(help="Your labelled chips, in a subfolder a class.")
+        Path | None,
+        typer.Option(help="Your chips: a subfolder a class, or a report's labels file."),
     ] = None,
     overrides: o.Overrides = None,
     range_direction: o.RangeDirection = None,

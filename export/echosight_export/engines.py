@@ -4,7 +4,6 @@ import hashlib
 import logging
 import os
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from echosight_export.builder import build_engine
@@ -25,7 +24,7 @@ def default_folder() -> Path:
 
 def cached_engine(bundle: Bundle, name: NetworkName, precision: Precision) -> EngineSource:
     """What the TensorRT back end is handed."""
-    return partial(EngineCache(default_folder()).engine, bundle, name, precision)
+    return lambda rebuild: EngineCache(default_folder()).engine(bundle, name, precision, rebuild)
 
 
 @dataclass(frozen=True)
@@ -42,24 +41,31 @@ class EngineCache:
         """Load the engine if its stamp proves it whole and built for this case; else build it."""
         path, identity = self.path(bundle, name, precision), _identity(bundle, name, precision)
         stamp = path.with_suffix(".stamp")
-        if not rebuild and path.exists() and stamp.exists():
-            engine = path.read_bytes()
-            if stamp.read_bytes() == identity + _digest(engine).encode():
-                return engine
-        graph = graph_for_tensorrt(bundle, name, precision)
         try:
-            self.folder.mkdir(parents=True, exist_ok=True)  # before minutes are spent
-            log.info("building the %s engine in %s, which may take minutes", name, precision)
-            timings = self.folder / f"timings-{_digest(_platform())[:16]}.cache"
-            engine = build_engine(
-                import_tensorrt(), graph, bundle.network(name), BATCH_SIZES[name], timings
-            )
+            if not rebuild and path.exists() and stamp.exists():
+                engine = path.read_bytes()
+                if stamp.read_bytes() == identity + _digest(engine).encode():
+                    return engine
+            engine = self._build(bundle, name, precision)
             for target, content in ((path, engine), (stamp, identity + _digest(engine).encode())):
                 with whole_file(target) as draft:
                     draft.write_bytes(content)
         except OSError as error:
-            raise BackendError(f"{self.folder}: {error.strerror}; set ECHOSIGHT_ENGINES") from error
+            raise BackendError(
+                f"{self.folder}: {error.strerror}; name another folder with ECHOSIGHT_ENGINES"
+            ) from error
         return engine
+
+    def _build(self, bundle: Bundle, name: NetworkName, precision: Precision) -> bytes:
+        self.folder.mkdir(parents=True, exist_ok=True)  # to fail before minutes are spent
+        log.info("building the %s engine in %s, which may take minutes", name, precision)
+        return build_engine(
+            import_tensorrt(),
+            graph_for_tensorrt(bundle, name, precision),
+            bundle.network(name),
+            BATCH_SIZES[name],
+            self.folder / f"timings-{_digest(_platform())[:16]}.cache",
+        )
 
 
 def graph_for_tensorrt(bundle: Bundle, name: NetworkName, precision: Precision) -> bytes:

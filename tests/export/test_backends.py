@@ -291,3 +291,12 @@ def test_the_self_test_fails_if_tensorrt_was_asked_for_and_a_network_fell_to_the
     assert done.exit_code == 1
     assert "FAIL  tensorrt: on the CPU: extractor, judge\n" in done.stdout
     assert "pass  detector: tensorrt float32" in done.stdout
+
+
+def test_a_cache_that_cannot_be_written_is_a_reason_to_use_the_cpu(install, monkeypatch, tmp_path):
+    gpu = install(FakeGpu())
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("ECHOSIGHT_ENGINES", str(tmp_path / "file"))
+    with closing(open_backend(BUNDLE, "auto", cached_engine)) as backend:
+        assert (backend.name, gpu.builds) == ("onnxruntime", 0)
+        assert "ECHOSIGHT_ENGINES" in backend.reason

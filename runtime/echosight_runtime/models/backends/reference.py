@@ -43,7 +43,7 @@ def _max_pool(
 ) -> tuple[FloatArray]:
     margins = [(0, 0), (0, 0), *zip(pads[:2], pads[2:], strict=True)]
     padded = np.pad(maps, margins, constant_values=-np.inf)
-    windows = sliding_window_view(padded, tuple(kernel_shape), (2, 3))  # type: ignore[call-overload]
+    windows = sliding_window_view(padded, tuple(kernel_shape), (2, 3))
     parts = windows[:, :, :: strides[0], :: strides[1]]
     return (np.maximum.reduce([parts[..., i, j] for i, j in np.ndindex(*kernel_shape)]),)
 
