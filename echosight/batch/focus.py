@@ -9,8 +9,12 @@ from echosight.batch.inputs import Reading, failure, processed
 from echosight.batch.output_folder import OutputFolder
 from echosight.batch.writers import output_suffix, write_like
 from echosight_runtime.chain import Chain
+from echosight_runtime.data.chip import Chip
 from echosight_runtime.data.records import Record, printable, result_record
-from echosight_runtime.errors import describe
+from echosight_runtime.data.results import Result
+from echosight_runtime.errors import InputError, describe
+from echosight_runtime.files.readers.folders import SAFE_MANIFEST
+from echosight_runtime.focus.scene.large import focus_scene, is_large
 from echosight_train.progress import progress
 
 
@@ -29,14 +33,14 @@ def focus_files(
 def _focus_file(
     path: Path, place: Path, folder: OutputFolder, chain: Chain, reading: Reading
 ) -> list[Record]:
-    outcomes = list(processed(reading.chips(path), chain, None))
-    pairs = [outcome for outcome in outcomes if not isinstance(outcome, Record)]
-    if len(pairs) < len(outcomes):  # a file is written whole or not at all
-        return [outcome for outcome in outcomes if isinstance(outcome, Record)]
+    try:
+        pairs = _refocused(reading.open(path), chain)
+    except InputError as error:  # a file is written whole or not at all
+        return [failure(path, error)]
     records = [result_record(chip, result, chain.bundle.id, None) for chip, result in pairs]
     if all(record.error for record in records):
         return records
-    suffix = output_suffix(path)
+    suffix = output_suffix(path, reading.choice)
     # A raw MSTAR file's extension is part of its identity, so a new one goes after it.
     target = folder.free_path(place.with_suffix("") if suffix == place.suffix else place, suffix)
     write_like(path, target, pairs[0][0], [result.focused for _, result in pairs], reading.choice)
@@ -44,7 +48,16 @@ def _focus_file(
     return [msgspec.structs.replace(record, output=printable(str(target))) for record in records]
 
 
+def _refocused(chips: Sequence[Chip], chain: Chain) -> list[tuple[Chip, Result]]:
+    """Large scenes stay in their file, and are corrected as they are written."""
+    if any(map(is_large, chips)):
+        return [(chip, Result(focus_scene(chip, chain.loop, chain.threads))) for chip in chips]
+    outcomes = processed((chip.loaded() for chip in chips), chain, None)
+    return [outcome for outcome in outcomes if not isinstance(outcome, Record)]
+
+
 def _relative(path: Path, inputs: Sequence[Path]) -> Path:
-    """Files found in a folder keep their place under it."""
-    folder = next((each for each in path.parents if each in inputs), path.parent)
-    return path.relative_to(folder)
+    """Files found in a folder keep their place under it. A SAFE product is named by its folder."""
+    found = path.absolute().parent if path.name == SAFE_MANIFEST else path.absolute()
+    given = {each.absolute() for each in inputs}
+    return found.relative_to(next((each for each in found.parents if each in given), found.parent))

@@ -1,0 +1,1 @@
+"""Autofocus for whole scenes: long blurs, vibration, and errors that change from place to place."""

@@ -1,0 +1,109 @@
+"""The gated loop for a scene. Each costlier estimator runs only if a probe shows blur for it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from echosight_runtime.arrays import ComplexArray, IntArray
+from echosight_runtime.focus.correction import Correction, remove_phase
+from echosight_runtime.focus.estimators import DEFAULT_ESTIMATORS
+from echosight_runtime.focus.loop import Loop
+from echosight_runtime.focus.refocus import MIN_ENERGY_KEPT
+from echosight_runtime.focus.scene.along_track import along_track_error
+from echosight_runtime.focus.scene.basis import swapped_halves
+from echosight_runtime.focus.scene.blocks import count_blocks, find_suspects
+from echosight_runtime.focus.scene.phase_error import PhaseError
+from echosight_runtime.focus.scene.probe import still_blurred
+from echosight_runtime.focus.scene.scene import Scene
+from echosight_runtime.focus.scene.whole_aperture import whole_aperture_error
+
+SHORTEST_APERTURE_PX = 160  # tiles see as much of any shorter line
+LONGEST_CHIP_PX = 256  # up to this, no time goes on a probe of whole lines
+TILE_REACH_PX = 16  # a tile that finds a longer blur has seen only a part of it
+SIGNIFICANT_NATS = 30.0
+FEWEST_SUSPECTS = 4  # one object makes three
+WIDESPREAD = 0.08  # of the blocks
+
+
+class Estimate(NamedTuple):
+    errors: tuple[PhaseError, ...]
+    """Those accepted, in the order in which they come out."""
+    image: ComplexArray
+    """Without them."""
+    correction: Correction | None
+    """The method, and the judge's verdict on `image` against the input."""
+
+
+def estimate_errors(scene: Scene, loop: Loop) -> tuple[Estimate, IntArray]:
+    """The smooth errors that pass the gate, and the blocks that still look blurred after them."""
+    by_tiles = loop(scene.aperture, loop.gate_for(scene.aperture))
+    tile_error = _tile_error(scene, by_tiles)
+    # Whoever chooses among the estimators gets those alone.
+    modelling = set(loop.estimators) >= set(DEFAULT_ESTIMATORS)
+    long = modelling and scene.width >= SHORTEST_APERTURE_PX
+    doubtful = long and _beyond_tiles(scene, tile_error)
+    estimate = _whole_aperture(scene, tile_error, loop) if doubtful else None
+    estimate = estimate or _tiles(scene, by_tiles, tile_error)
+    suspects = find_suspects(estimate.image, scene.carrier.phasors)
+    if long and not doubtful and _widespread(suspects, scene):
+        estimate = _whole_aperture(scene, tile_error, loop) or estimate
+        suspects = find_suspects(estimate.image, scene.carrier.phasors)
+    if modelling and _widespread(suspects, scene):
+        estimate = _along_track(scene, estimate, loop) or estimate
+        suspects = find_suspects(estimate.image, scene.carrier.phasors)
+    return estimate, suspects
+
+
+def _tile_error(scene: Scene, by_tiles: Correction | None) -> PhaseError:
+    weight = scene.aperture.weight
+    phase = by_tiles.phase if by_tiles else np.zeros_like(weight)
+    return PhaseError.uniform(swapped_halves(phase), swapped_halves(weight))
+
+
+def _beyond_tiles(scene: Scene, error: PhaseError) -> bool:
+    if error.reach_px > TILE_REACH_PX:
+        return True
+    return scene.width > LONGEST_CHIP_PX and still_blurred(scene, error.common)
+
+
+def _widespread(suspects: IntArray, scene: Scene) -> bool:
+    enough = len(suspects) >= FEWEST_SUSPECTS
+    return enough and len(suspects) >= WIDESPREAD * count_blocks(*scene.image.shape)
+
+
+def _tiles(scene: Scene, by_tiles: Correction | None, error: PhaseError) -> Estimate:
+    if by_tiles:
+        corrected, weight = np.empty_like(scene.image), scene.aperture.weight
+        kept = remove_phase(scene.image, scene.carrier.phasors, by_tiles.phase, weight, corrected)
+        if kept >= MIN_ENERGY_KEPT:
+            return Estimate((error,), corrected, by_tiles)
+    return Estimate((), scene.image, None)
+
+
+def _whole_aperture(scene: Scene, rival: PhaseError, loop: Loop) -> Estimate | None:
+    # Tiles also misplace the scene under a long blur, so they are then no rival.
+    margin_nats = -np.inf if rival.reach_px > TILE_REACH_PX else SIGNIFICANT_NATS
+    error = whole_aperture_error(scene, rival.common, margin_nats)
+    if error is None:
+        return None
+    corrected = error.removed_from(scene.image, scene.carrier.phasors, scene.rows)
+    verdict = loop.weigh(scene.image, corrected, scene.carrier.phasors)
+    if not loop.gate_for(scene.aperture).passes(verdict):
+        return None
+    phase = swapped_halves(error.common)
+    method = "range-model" if error.changes_with_range else "whole-aperture"
+    return Estimate((error,), corrected, Correction(phase, method, *verdict, 1))
+
+
+def _along_track(scene: Scene, before: Estimate, loop: Loop) -> Estimate | None:
+    phasors = scene.carrier.phasors
+    error = along_track_error(before.image, phasors, scene.rows)
+    corrected = error.removed_from(before.image, phasors, scene.rows)
+    verdict = loop.weigh(before.image, corrected, phasors)
+    if not loop.gates.strict.passes(verdict):
+        return None
+    rounds = 1
+    if before.correction:
+        verdict, rounds = loop.weigh(scene.image, corrected, phasors), before.correction.rounds + 1
+    correction = Correction(error.common, "track-model", *verdict, rounds)
+    return Estimate((*before.errors, error), corrected, correction)

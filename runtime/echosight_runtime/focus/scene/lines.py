@@ -1,0 +1,182 @@
+"""The most telling stretches of range line in a scene, as spectra that estimators search.
+
+Throughout this package, bins are in rising frequency, with the carrier in the middle.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from echosight_runtime.acceleration.compiled import gil_kernel, inner_no_alloc, kernel
+from echosight_runtime.acceleration.tile import Tile, power, read, write
+from echosight_runtime.acceleration.tile_fft import fast_length, new_plan, transform
+from echosight_runtime.acceleration.vector import (
+    LANES,
+    spread,
+    square_root,
+    store,
+    total,
+    where_above,
+    zeros,
+)
+from echosight_runtime.arrays import ComplexArray, FloatArray, IntArray
+
+SPECKLE_RATIO = 4 / np.pi  # of mean power to squared mean amplitude
+PLAIN_CONTRAST = 0.25  # a line with this much counts half
+SMOOTHED_BINS = 2  # each way; more would spill energy beyond the band's edge
+USUAL_BAND = 0.55  # the share of the bins that a tapered, slightly oversampled spectrum fills
+
+
+class Lines(NamedTuple):
+    spectra: FloatArray
+    """(tiles, bins, 2, 16), scaled so that each line's clutter has unit power."""
+    weights: FloatArray
+    """(tiles * 16,): how much each line counts. Spare lanes count for nothing."""
+    energy: FloatArray
+    """(bins,): the share of the energy in each bin."""
+    band: float
+    """The share of the bins that the signal fills."""
+    rows: IntArray
+    """(tiles * 16,): which line of the image each is."""
+
+    @property
+    def bins(self) -> int:
+        return len(self.energy)
+
+
+def contrast(sums: FloatArray) -> FloatArray:
+    """How far pixels are from speckle, which has 0, given their `cell_sums`."""
+    energy, amplitude, filled = sums
+    return energy * filled / (SPECKLE_RATIO * amplitude * amplitude + 1e-30) - 1
+
+
+def line_contrasts(image: ComplexArray) -> FloatArray:
+    return contrast(cell_sums(image, image.shape[1])[..., 0])
+
+
+@kernel
+def cell_sums(image: ComplexArray, cell_px: int) -> FloatArray:
+    """(3, lines, cells): the power, amplitude and pixels with data in each cell of each line."""
+    sums = zeros((3, len(image), -(-image.shape[1] // cell_px)), np.float32)
+    for row in range(len(image)):
+        for cell in range(sums.shape[2]):
+            pixels = image[row, cell * cell_px : (cell + 1) * cell_px]
+            energy = amplitude = filled = np.float32(0)
+            for column in range(len(pixels)):
+                pixel = pixels[column]
+                square = pixel.real * pixel.real + pixel.imag * pixel.imag
+                energy += square
+                amplitude += np.sqrt(square)
+                filled += np.float32(square > 0)
+            sums[0, row, cell], sums[1, row, cell], sums[2, row, cell] = energy, amplitude, filled
+    return sums
+
+
+def best_of_each_part(scores: FloatArray, parts: int) -> IntArray:
+    """The index of the highest score in each of so many equal parts.
+
+    Neighbouring lines show the same objects, whose own phase would be taken for an error.
+    """
+    edges = np.arange(min(parts, len(scores)) + 1) * len(scores) // min(parts, len(scores))
+    members = edges[:-1, None] + np.arange(-(-len(scores) // parts))
+    members = np.minimum(members, edges[1:, None] - 1)
+    return edges[:-1] + scores[members].argmax(axis=1)
+
+
+@gil_kernel
+def bins_for(length: int) -> int:
+    return fast_length(length)
+
+
+def cut_lines(
+    image: ComplexArray,
+    phasors: ComplexArray,
+    rows: IntArray,
+    lefts: IntArray,
+    length: int,
+    bins: int,
+) -> Lines:
+    """The stretches of `length` pixels from each of (rows, lefts), which may overhang the image."""
+    spectra, sums, energy = _cut(image, phasors, rows, lefts, length, bins)
+    excess = np.maximum(contrast(sums), 0)
+    plain = min(PLAIN_CONTRAST, excess.max() / 3) + 1e-6
+    band = 1 / (bins * float(energy @ energy))
+    # An oversampled line holds fewer independent pixels than it seems to.
+    weights = excess**2 / (excess**2 + plain**2) * min(1, band / USUAL_BAND)
+    return Lines(
+        spectra,
+        weights.astype(np.float32),
+        energy,
+        band,
+        rows.take(np.arange(len(weights)), mode="wrap"),
+    )
+
+
+@kernel
+def _cut(
+    image: ComplexArray,
+    phasors: ComplexArray,
+    rows: IntArray,
+    lefts: IntArray,
+    length: int,
+    bins: int,
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    spectra = zeros((-(-len(rows) // LANES), bins, 2, LANES), np.float32)
+    sums, energy = zeros((3, len(spectra) * LANES), np.float32), zeros(bins, np.float32)
+    for index in range(len(rows)):
+        tile, lane, left = spectra[index // LANES], index % LANES, lefts[index]
+        line = image[rows[index]]
+        for column in range(max(left, 0), min(left + length, len(line))):
+            at, row = np.uintp(column), np.uintp(column - left)
+            pixel = line[at] * phasors[at]
+            tile[row, 0, lane], tile[row, 1, lane] = pixel.real, pixel.imag
+    plan = new_plan(bins)
+    for index in range(len(spectra)):
+        tile = spectra[index]
+        _normalise(tile, sums, index * LANES)
+        for row in range(1, bins, 2):  # this puts the bins in rising frequency
+            write(tile, row, read(tile, row) * -1.0)
+        transform(tile, plan.spare, plan.forward)
+        line_energy = spread(1e-12)
+        for row in range(bins):
+            line_energy = line_energy + power(read(tile, row))
+        share = 1.0 / line_energy
+        for row in range(bins):
+            energy[row] += total(power(read(tile, row)) * share)
+    return spectra, sums, _smoothed_shares(energy)
+
+
+@inner_no_alloc
+def _normalise(tile: Tile, sums: FloatArray, first: int) -> None:
+    """Write the lines' `cell_sums`, and scale them for an unscaled transform and its inverse."""
+    energy = amplitude = roots = filled = spread(0)
+    for row in range(len(tile)):
+        square = power(read(tile, row))
+        size = square_root(square)
+        energy, amplitude = energy + square, amplitude + size
+        roots = roots + square_root(square_root(size))
+        filled = filled + where_above(square, 0, 1, 0)
+    store(sums[0], first, energy)
+    store(sums[1], first, amplitude)
+    store(sums[2], first, filled)
+    # The mean of amplitude ** 0.25 is 0.9417 for unit speckle, and barely feels bright points.
+    root = roots / ((filled + 1e-3) * 0.9417)
+    clutter = root * root * root * root + square_root(energy / (filled + 1e-3)) * 3e-3
+    gain = 1.0 / (clutter * len(tile) + 1e-20)
+    for row in range(len(tile)):
+        write(tile, row, read(tile, row) * gain)
+
+
+@kernel
+def _smoothed_shares(energy: FloatArray) -> FloatArray:
+    bins, reach = len(energy), SMOOTHED_BINS
+    running, shares, whole = zeros(bins + 1, np.float64), zeros(bins, np.float32), 0.0
+    for index in range(bins):
+        running[index + 1] = running[index] + energy[index] + 1e-6 / bins
+    for index in range(bins):
+        low, high = max(index - reach, 0), min(index + reach + 1, bins)
+        shares[index] = (running[high] - running[low]) / (high - low)
+        whole += shares[index]
+    for index in range(bins):
+        shares[index] /= whole
+    return shares

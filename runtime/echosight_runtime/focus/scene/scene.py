@@ -1,0 +1,50 @@
+"""A scene as its estimators see it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from echosight_runtime.arrays import ComplexArray, FloatArray
+from echosight_runtime.focus.aperture import Aperture
+from echosight_runtime.focus.carrier import Carrier
+from echosight_runtime.focus.scene.lines import (
+    Lines,
+    best_of_each_part,
+    bins_for,
+    cell_sums,
+    contrast,
+    cut_lines,
+)
+
+FEW_LINES = 32
+
+
+@dataclass
+class Scene:
+    """What is measured of it is kept, and nothing is measured before it is needed."""
+
+    image: ComplexArray
+    """Upright and contiguous: all of a scene's lines, or a sample of a large one's."""
+    rows: FloatArray
+    """Where in range each line lies."""
+    carrier: Carrier
+    aperture: Aperture
+
+    @property
+    def width(self) -> int:
+        return self.image.shape[1]
+
+    @cached_property
+    def line_sums(self) -> FloatArray:
+        return cell_sums(self.image, self.width)[..., 0]
+
+    @cached_property
+    def few_lines(self) -> Lines:
+        return self.telling_lines(FEW_LINES)
+
+    def telling_lines(self, count: int) -> Lines:
+        """The whole line with the most contrast in each of `count` parts of the range."""
+        chosen = best_of_each_part(contrast(self.line_sums), count)
+        lefts, bins = np.zeros_like(chosen), bins_for(self.width * 9 // 8)
+        return cut_lines(self.image, self.carrier.phasors, chosen, lefts, self.width, bins)

@@ -1,0 +1,89 @@
+"""Estimating a phase error over the whole aperture, with any smooth change of it in range."""
+
+import numpy as np
+
+from echosight_runtime.arrays import FloatArray
+from echosight_runtime.focus.scene.basis import frequency_terms, interpolated, without_shift
+from echosight_runtime.focus.scene.fit import Model, fit_model, rms_rad
+from echosight_runtime.focus.scene.likelihood import Cost, line_cost, slopes_with_range
+from echosight_runtime.focus.scene.lines import Lines, cut_lines
+from echosight_runtime.focus.scene.pga import coarse_phase
+from echosight_runtime.focus.scene.phase_error import PhaseError, range_terms
+from echosight_runtime.focus.scene.ripple import denoised, ripple_step
+from echosight_runtime.focus.scene.scene import Scene
+
+LINES = 64
+TERMS = 10
+RIPPLE_STEPS = 3
+SETTLED_RAD = 0.05
+RANGE_PENALTIES = (0, 0.1, 1, 4)  # for each polynomial in range, from the constant up
+SMALLEST_RANGE_CHANGE_RAD = 0.1  # rms; the objects' own phases mimic less than this
+AGREEING_SHARE = 0.65
+
+
+def whole_aperture_error(scene: Scene, rival: FloatArray, margin_nats: float) -> PhaseError | None:
+    """None unless it explains the lines better than the phase `rival` does, by the margin."""
+    lines, few = scene.telling_lines(LINES), scene.few_lines
+    rows, terms = scene.rows[lines.rows], frequency_terms(lines.energy, TERMS)
+    rival = interpolated(rival, lines.bins)
+    rival_cost, phase = line_cost(lines, rival), coarse_phase(few)
+    phase = denoised(phase, lines.energy, terms, line_cost(few, phase).information)
+    model = Model(phase, np.ones((len(rows), 1)), terms[2:], np.zeros((1, 1)))
+    fit = fit_model(lines, model, max_steps=6)
+    if fit.cost.total > rival_cost.total:
+        model = model._replace(common=rival)
+        fit = fit_model(lines, model, max_steps=6)
+    error = PhaseError.uniform(model.common + fit.parameters[0] @ terms[2:], lines.energy)
+    error, cost = _with_range_change(lines, rows, error, terms[2:], fit.cost) or (error, fit.cost)
+    error, cost = _with_ripple(lines, rows, error, terms, cost)
+    return _unshifted(error, scene) if cost.total < rival_cost.total - margin_nats else None
+
+
+def _with_range_change(
+    lines: Lines, rows: FloatArray, uniform: PhaseError, basis: FloatArray, cost: Cost
+) -> tuple[PhaseError, Cost] | None:
+    """The error as a polynomial in range, if most of the lines are better for that."""
+    counted = rows[lines.weights > 0.3 * lines.weights.max()]
+    if len(counted) < 3 * len(RANGE_PENALTIES) or not slopes_with_range(lines, cost):
+        return None
+    span = float(counted.min()), float(counted.max())
+    design = range_terms(rows, span, len(RANGE_PENALTIES))
+    model = Model(uniform.common, design, basis, np.diag(RANGE_PENALTIES))
+    fit = fit_model(lines, model, max_steps=20)
+    agreeing = lines.weights @ (fit.cost.of_lines < cost.of_lines) / lines.weights.sum()
+    size_rad = rms_rad(lines, model, fit.parameters)
+    if agreeing < AGREEING_SHARE or size_rad < SMALLEST_RANGE_CHANGE_RAD:
+        return None
+    return PhaseError(uniform.common, uniform.energy, basis, fit.parameters[None], span), fit.cost
+
+
+def _with_ripple(
+    lines: Lines, rows: FloatArray, error: PhaseError, terms: FloatArray, cost: Cost
+) -> tuple[PhaseError, Cost]:
+    """`cost` is that of the lines without `error`."""
+    energy, coefficients = lines.energy, error.coefficients(rows, rows[:1], 1)[0]
+    for _ in range(RIPPLE_STEPS):
+        stepped = error.common + ripple_step(cost, energy, terms)
+        change = denoised(stepped, energy, terms, cost.information) - error.common
+        error = error.plus(change)
+        if energy @ without_shift(change, energy) ** 2 < SETTLED_RAD**2:
+            break
+        cost = line_cost(lines, error.common, error.basis, coefficients)
+    return error, cost
+
+
+def _unshifted(error: PhaseError, scene: Scene) -> PhaseError:
+    """With the linear part that leaves the scene where it is.
+
+    Under a long blur, an object near either end has lost one side of its spectrum, so the
+    spectrum is measured on the middle of corrected lines, drawn in proportion to their energy.
+    """
+    running, phasors = scene.line_sums[0].cumsum(dtype=float), scene.carrier.phasors
+    draws = np.arange(LINES)
+    drawn = running.searchsorted((draws + 0.5) * (running[-1] / LINES))
+    corrected = error.removed_from(scene.image[drawn], phasors, scene.rows[drawn])
+    margin, bins = scene.width // 10, len(error.common)
+    middle = cut_lines(
+        corrected, phasors, draws, 0 * draws + margin, scene.width - 2 * margin, bins
+    )
+    return error.plus(without_shift(error.common, middle.energy) - error.common)
