@@ -34,15 +34,6 @@ class SelfTest(msgspec.Struct):
     power_mode: str
 
 
-def known_answers(chain: Chain, every_batch: bool) -> list[Check]:
-    runners = {name: chain.backend.runner(name) for name in ("extractor", "judge")}
-    return [Check(n, *check_answers(r, chain.bundle.known_answers(n))) for n, r in runners.items()]
-
-
-def refocuses_points(chain: Chain) -> Check:
-    return min(check_results(chain), key=lambda check: check.passed)
-
-
 def self_test(chain: Chain) -> SelfTest:
     checks, latency_ms = [], {}
     for name in chain.bundle.networks:
