@@ -20,6 +20,7 @@ from echosight_train.dafi.regions import split_by_region
 from echosight_train.dafi.truths import Truths
 from echosight_train.loop import Task, fit, is_chief
 from echosight_train.runs import claim_folder, starting_point
+from echosight_train.safeguards import autofocus_safeguards
 
 
 def train_dafi(recipe: DafiRecipe, data: Path, folder: Path) -> Path:
@@ -39,7 +40,9 @@ def train_dafi(recipe: DafiRecipe, data: Path, folder: Path) -> Path:
         if start.network != recipe.network:
             raise InputError(f"{recipe.start_from}: its network is not the one in this recipe")
     batches = cases(Truths(training, share), window_px)
-    task = Task(judge, batches, ranking_loss, partial(validation_loss, validation))
+    safeguards = autofocus_safeguards(held_out, recipe) if recipe.start_from and held_out else None
+    validate = partial(validation_loss, validation)
+    task = Task(judge, batches, ranking_loss, validate, safeguards=safeguards)
     seconds = fit(task, recipe.schedule, recipe.seed, folder)
     if is_chief():
         facts = {"recipe": msgspec.to_builtins(recipe), "seconds": round(seconds)}
