@@ -94,6 +94,22 @@ def test_an_offset_or_drifting_spectrum_is_focused_and_put_back(pipeline, sharp,
     assert coherence(focused.image, sharp * carrier) > 0.95
 
 
+@pytest.mark.parametrize(
+    ("width", "drift"), [(64, 0.002), (96, 0.001), (96, -0.002), (200, 0.0005)]
+)
+def test_a_slowly_drifting_spectrum_is_followed(pipeline, rng, width, drift):
+    carrier = np.exp(1j * np.pi * drift * (np.arange(width) - width / 2) ** 2).astype("c8")
+    truths = [points((64, width), rng) for _ in range(8)]
+    results = pipeline.focus([defocused(truth) * carrier for truth in truths], **UP)
+    pairs = zip(results, truths, strict=True)
+    assert np.mean([coherence(focused.image, truth * carrier) for focused, truth in pairs]) > 0.97
+
+
+def test_blurred_objects_seldom_pass_for_a_drift(rng):
+    chips = [defocused(points((64, 96), rng)) for _ in range(100)]
+    assert sum(abs(measure_carrier(chip).drift) > 3e-4 for chip in chips) <= 3
+
+
 def test_one_small_object_in_a_large_chip_is_focused(pipeline, rng):
     sharp = clutter((300, 400), rng)
     sharp[200:216, 250:310] += points((16, 60), rng, count=6, strength=30)

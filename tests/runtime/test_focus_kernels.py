@@ -9,7 +9,7 @@ import focus_oracles as oracles
 import numpy as np
 import pytest
 from numpy import fft
-from scipy import optimize
+from scipy import linalg, optimize
 from support import clutter, defocused, points
 
 from echosight_runtime import known_results
@@ -146,6 +146,20 @@ def test_removing_a_linear_phase_shifts_the_lines_without_wrapping(rng, shape):
     kept = remove_phase(image, np.ones(shape[1], "c8"), phase, weight, shifted)
     np.testing.assert_allclose(shifted, np.pad(image[:, :-3], [(0, 0), (3, 0)]), atol=1e-3)
     assert kept == pytest.approx((np.linalg.norm(shifted) / np.linalg.norm(image)) ** 2, rel=1e-3)
+
+
+def test_pixels_from_past_the_edge_are_foretold_as_by_the_yule_walker_equations(rng):
+    wide = clutter((16, 256), rng)
+    image, weight = wide[:, 100:164].copy(), (np.abs(fft.fft(wide)) ** 2).mean(axis=0, dtype="f4")
+    correlation = fft.ifft(weight / weight.sum(), norm="forward")[:9] + np.eye(9)[0] * 1e-3
+    predictor = linalg.solve_toeplitz(correlation[:-1], correlation[1:])
+    beyond = {1: image[:, :8] @ predictor.conj(), -1: image[:, :-9:-1] @ predictor}
+    for shift, expected in beyond.items():
+        phase, shifted = (2 * np.pi * shift * fft.fftfreq(256)).astype("f4"), np.empty_like(image)
+        remove_phase(image, np.ones(64, "c8"), phase, weight / weight.sum(), shifted)
+        edge, truth = (shifted[:, 0], wide[:, 99]) if shift > 0 else (shifted[:, -1], wide[:, 164])
+        np.testing.assert_allclose(edge, expected, atol=2e-3)
+        assert np.linalg.norm(edge - truth) < 0.7 * np.linalg.norm(truth)
 
 
 def test_the_judges_evidence_is_numpys(aperture, phase):

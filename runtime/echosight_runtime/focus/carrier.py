@@ -12,7 +12,10 @@ from echosight_runtime.acceleration.vector import LANES, square_root, store, zer
 from echosight_runtime.arrays import ComplexArray, FloatArray
 
 MAX_LINES = 64
-MIN_DRIFT = 0.22  # cycles a pixel, end to end; a scene's own objects can mimic less than this
+FAST_DRIFT = 0.22  # cycles a pixel, end to end; a scene's own objects can mimic less than this
+PARTS = 8  # of range, and of azimuth, that must agree on a slower drift
+DOUBTED, BELIEVED = 2.7, 3.5  # standard errors
+SMALL_ERROR = 0.02
 MIN_COHERENCE = 0.13
 
 
@@ -29,6 +32,8 @@ class PhaseSteps(NamedTuple):
     """Sums over range of the phasor from each column to the next: real parts, then imaginary."""
 
     of_clutter: FloatArray
+    by_part: FloatArray
+    """(PARTS, 2, steps): the same, for each part of range."""
     by_energy: FloatArray
 
 
@@ -37,16 +42,17 @@ def measure_carrier(image: ComplexArray) -> Carrier:
     """Measure the carrier of a contiguous (range, azimuth) image from its phase steps."""
     height, width = image.shape
     count = width - 1
-    steps = PhaseSteps(zeros((2, count), np.float32), zeros((2, count), np.float32))
+    sums = zeros((PARTS + 2, 2, count), np.float32)
+    steps = PhaseSteps(sums[0], sums[1:-1], sums[-1])
     trust = _add_phase_steps(image, steps)
     drift, strength = _strongest_tone(steps.of_clutter[0], steps.of_clutter[1])
     chance = 3.5 / np.sqrt(count * min(height, MAX_LINES))
-    if abs(drift) * count < MIN_DRIFT or strength < trust * max(MIN_COHERENCE, chance):
+    if strength < trust * max(MIN_COHERENCE, chance):
         drift = 0.0
-    steady = np.complex128(0)
-    for column in range(count):
-        undrift = phasor(np.float32(drift * ((count - 1) / 2 - column)))
-        steady += complex(steps.by_energy[0, column], steps.by_energy[1, column]) * undrift
+    elif abs(drift) * count < FAST_DRIFT:
+        speckle_error = 0.5 * np.sqrt(trust) / strength
+        drift *= _belief(abs(drift) * count, _standard_error(steps, drift) * count, speckle_error)
+    steady = _middle_step(steps.by_energy, drift)
     centre = math.atan2(steady.imag, steady.real) / (2 * np.pi)
     phasors = zeros(width, np.complex64)
     for column in range(width):
@@ -54,6 +60,50 @@ def measure_carrier(image: ComplexArray) -> Carrier:
         cycles = (centre + drift / 2 * position) * position
         phasors[column] = phasor(np.float32(np.floor(cycles) - cycles))
     return Carrier(centre, drift, phasors)
+
+
+@inner_no_alloc
+def _middle_step(steps: FloatArray, drift: float) -> complex:
+    """The sum of all steps, each referred to the middle of azimuth."""
+    count, result = steps.shape[1], np.complex64(0)
+    for column in range(count):
+        undrift = phasor(np.float32(drift * ((count - 1) / 2 - column)))
+        result += complex(steps[0, column], steps[1, column]) * undrift
+    return complex(result)
+
+
+@inner_no_alloc
+def _belief(change: float, error: float, speckle_error: float) -> float:
+    """From 0 to 1, in a slow drift. All are in cycles a pixel, from one end to the other.
+
+    An error far above what speckle alone would leave shows that objects are being measured.
+    """
+    if error > max(2 * speckle_error, SMALL_ERROR):
+        return 0.0
+    return min(max((change / error - DOUBTED) / (BELIEVED - DOUBTED), 0.0), 1.0)
+
+
+@stage
+def _standard_error(steps: PhaseSteps, drift: float) -> float:
+    """Of a drift: from the scatter among parts of range or of azimuth, whichever is greater.
+
+    A true drift is steady along the image and the same at every range. An object's is not.
+    """
+    count, middle = steps.of_clutter.shape[1], _middle_step(steps.of_clutter, drift).conjugate()
+    tilts, offsets, stiffness = zeros(PARTS, np.float64), zeros(PARTS, np.float64), 1e-30
+    for column in range(count):
+        position = column - (count - 1) / 2
+        back = phasor(np.float32(-drift * position)) * middle
+        for part in range(PARTS):
+            step = complex(steps.by_part[part, 0, column], steps.by_part[part, 1, column]) * back
+            tilts[part] += step.imag * position
+            offsets[column * PARTS // count] += step.imag
+            stiffness += step.real * position * position
+    in_range = in_azimuth = 1e-30
+    for part in range(PARTS):
+        in_range += tilts[part] * tilts[part] * PARTS / (PARTS - 1)
+        in_azimuth += offsets[part] * offsets[part] * PARTS / (PARTS - 2) * count * count / 12
+    return np.sqrt(max(in_range, in_azimuth)) / (2 * np.pi * abs(stiffness))
 
 
 @inner_no_alloc
@@ -81,6 +131,7 @@ def _add_phase_steps(image: ComplexArray, steps: PhaseSteps) -> float:
     per_excess = np.float32(1 / (3 * quiet))
     for row in range(0, len(image), skip):
         line, line_weight = image[row], np.float32(0)
+        part = steps.by_part[row * PARTS // len(image)]
         line_trust = np.float32(min(1.0, quiet / (_mean_power(line) + 1e-30)))
         for column in range(len(line) - 1):
             step = line[column + 1] * line[column].conjugate()
@@ -90,12 +141,16 @@ def _add_phase_steps(image: ComplexArray, steps: PhaseSteps) -> float:
                 * line_trust
                 / (np.float32(1) + (size * per_excess) * (size * per_excess))
             )
-            steps.of_clutter[0, column] += step.real * (weight / size)
-            steps.of_clutter[1, column] += step.imag * (weight / size)
+            part[0, column] += step.real * (weight / size)
+            part[1, column] += step.imag * (weight / size)
             steps.by_energy[0, column] += step.real
             steps.by_energy[1, column] += step.imag
             line_weight += weight
         weights += float(line_weight)
+    for part in steps.by_part:
+        for column in range(part.shape[1]):
+            steps.of_clutter[0, column] += part[0, column]
+            steps.of_clutter[1, column] += part[1, column]
     return weights
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from echosight_runtime.acceleration.compiled import gil_kernel, inner_no_alloc, integer, kernel
-from echosight_runtime.acceleration.tile import RUN, power, read, scatter, write
+from echosight_runtime.acceleration.tile import RUN, Tile, power, read, scatter, write
 from echosight_runtime.acceleration.tile_fft import (
     fast_length,
     fill_centred,
@@ -14,8 +14,9 @@ from echosight_runtime.acceleration.tile_fft import (
     set_factors,
     transform,
 )
-from echosight_runtime.acceleration.vector import LANES, load, spread, total, zeros
+from echosight_runtime.acceleration.vector import LANES, Vector, load, spread, total, zeros
 from echosight_runtime.arrays import ComplexArray, FloatArray
+from echosight_runtime.focus.extrapolation import EXTRAPOLATED_PX, extrapolate, linear_predictor
 from echosight_runtime.focus.phase import phase_at, spread_phase, weighted_square
 
 
@@ -48,33 +49,37 @@ def remove_phase(
 ) -> float:
     """Fill `corrected`, and return the share of the energy that stayed within it.
 
-    Lines are padded, so that nothing wraps round.
+    `phase` and the power spectrum `weight` are those of the image times `phasors`. Lines are
+    padded, so that nothing wraps round.
     """
     height, width = image.shape
-    bins = fast_length(width + _reach_px(phase, weight))
+    bins = fast_length(width + EXTRAPOLATED_PX + max(_reach_px(phase, weight), EXTRAPOLATED_PX))
     plan, lines, fresh = new_plan(bins), zeros(LANES, np.intp), zeros(LANES, np.float32)
     set_factors(spread_phase(phase, bins), plan.factors)
-    tile, kept, lost = plan.tile, 1e-30, 0.0
+    tile, predictor, given, kept = plan.tile, linear_predictor(weight), 1e-30, 0.0
     for top in range(0, height, LANES):
         for lane in range(LANES):  # spare lanes repeat the last line
             lines[lane], fresh[lane] = min(top + lane, height - 1), top + lane < height
         fill_centred(tile[:width], image, lines, integer(0), phasors)
-        for row in range(width, bins):
-            write(tile, row, read(tile, 0) * 0)
+        given += total(_energies(tile[:width]) * load(fresh, 0))
+        extrapolate(tile, width, predictor)
         transform(tile, plan.spare, plan.forward)
         form_image(tile, plan)
-        inside = outside = spread(0)
         for row in range(width):
-            value = read(tile, row) * phasors[row].conjugate() * (1 / bins)
-            write(tile, row, value)
-            inside = inside + power(value)
-        for row in range(width, bins):
-            outside = outside + power(read(tile, row) * (1 / bins))
-        kept, lost = kept + total(inside * load(fresh, 0)), lost + total(outside * load(fresh, 0))
+            write(tile, row, read(tile, row) * phasors[row].conjugate() * (1 / bins))
+        kept += total(_energies(tile[:width]) * load(fresh, 0))
         for start in range(0, width, RUN):
             column = min(start, width - RUN)
             scatter(corrected, lines, column, tile, column)
-    return kept / (kept + lost)
+    return kept / given
+
+
+@inner_no_alloc
+def _energies(tile: Tile) -> Vector:
+    sums = spread(0)
+    for row in range(len(tile)):
+        sums = sums + power(read(tile, row))
+    return sums
 
 
 @inner_no_alloc
