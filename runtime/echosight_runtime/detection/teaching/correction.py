@@ -8,9 +8,10 @@ cells that the head has wrong, so teaching what the head already knows changes l
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
+from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, special
 
 from echosight_runtime.arrays import Array, BoolArray, FloatArray
 from echosight_runtime.detection import grid
@@ -19,11 +20,13 @@ from echosight_runtime.detection.teaching.cells import Cells, taught_cells
 from echosight_runtime.detection.teaching.scenes import TaughtScene
 
 BUMPS = 160
-SHARPNESS = 2.0  # e-folds by which a bump falls over the usual distance between two
-SCORE_RIDGE, BOX_RIDGE = 0.08, 2.0
-OBJECT_LOGIT, BACKGROUND_LOGIT = 1.5, -2.0
+WHITENING_CELLS, WHITENING_FLOOR = 1600, 0.1
+SHARPNESS = 1.5  # e-folds by which a bump falls over the usual distance between two
+SCORE_RIDGE, BOX_RIDGE = 0.02, 2.0
+OBJECT_LOGIT, BACKGROUND_LOGIT = 2.5, -2.3
 """A cell that is beyond these, on its own side, asks for no change."""
-BACKGROUND_WEIGHT = 0.05  # of one cell; the cells of an object weigh about 1 together
+BACKGROUND_WEIGHT, ALARM_WEIGHT = 0.1, 0.3
+"""Of one cell, and what a false alarm adds. The cells of an object weigh about 1 together."""
 LOWEST_LOGIT = -6.0
 """Cells below this are left alone, to save time, unless taught objects were as faint."""
 GOOD_OVERLAP = 0.5
@@ -31,25 +34,54 @@ ROBUST_LOGITS, ROBUST_CODE = 1.5, 0.15  # larger errors count in proportion, and
 STEPS = 10
 
 
+class Bumps(NamedTuple):
+    whitening: FloatArray
+    """(features, features). It brings out what the trained head had no use for."""
+    centres: FloatArray
+    """(bumps, features): whitened unit vectors."""
+    decay: float
+
+    @classmethod
+    def on(cls, cells: Cells) -> "Bumps":
+        """Half on objects, and half on misleading background."""
+        features = cells.features[_chosen(cells, WHITENING_CELLS)]
+        variances, axes = np.linalg.eigh(np.cov(features.T, bias=True))
+        floor = WHITENING_FLOOR * variances.mean() + 1e-9
+        whitening = (axes / np.sqrt(variances + floor)).astype(np.float32)
+        centres = _unit(features[:BUMPS] @ whitening)
+        usual = max(float(np.median(1 - centres @ centres.T)), 0.05)
+        return cls(whitening, centres, SHARPNESS / usual)
+
+    def at(self, features: FloatArray) -> FloatArray:
+        """Each bump's value, from 0 to 1, for each cell."""
+        return self.between(_unit(features @ self.whitening))
+
+    def between(self, directions: FloatArray) -> FloatArray:
+        return np.exp(np.float32(self.decay) * (directions @ self.centres.T - 1))
+
+
 @dataclass(frozen=True)
 class CorrectedHead:
     head: Head
-    centres: FloatArray
-    """(bumps, features): unit vectors."""
+    bumps: Bumps
     heights: FloatArray
     """(bumps, 5): what each adds to a cell's answer."""
-    decay: float
     lowest_logit: float
 
     def __call__(self, features: FloatArray, level: int) -> FloatArray:
         answers = self.head(features, level)
         near = np.flatnonzero(answers[:, 0] > self.lowest_logit)
-        answers[near] += _bumps(features[near], self.centres, self.decay) @ self.heights
+        answers[near] += self.bumps.at(features[near]) @ self.heights
         return answers
 
     def arrays(self) -> dict[str, Array]:
-        numbers = np.array([self.decay, self.lowest_logit])
-        return {"centres": self.centres, "heights": self.heights, "numbers": numbers}
+        parts = self.bumps._asdict() | {"heights": self.heights, "lowest_logit": self.lowest_logit}
+        return {name: np.asarray(part) for name, part in parts.items()}
+
+    @classmethod
+    def from_arrays(cls, head: Head, arrays: dict[str, Array]) -> "CorrectedHead":
+        bumps = Bumps(arrays["whitening"], arrays["centres"], float(arrays["decay"]))
+        return cls(head, bumps, arrays["heights"], float(arrays["lowest_logit"]))
 
 
 def corrected(
@@ -64,8 +96,7 @@ def corrected(
         cache[detector] = head.arrays() if head else {}
     if not (kept := cache[detector]):
         return search
-    head = CorrectedHead(search.head, kept["centres"], kept["heights"], *kept["numbers"].tolist())
-    return replace(search, head=head)
+    return replace(search, head=CorrectedHead.from_arrays(search.head, kept))
 
 
 def fitted_head(cells: Cells, head: Head) -> CorrectedHead | None:
@@ -75,23 +106,18 @@ def fitted_head(cells: Cells, head: Head) -> CorrectedHead | None:
     cells = cells.take(_reported(cells) & ((cells.centrality > 0) | (cells.answers[:, 0] > lowest)))
     if len(cells.counts) < 2:
         return None
-    centres = _unit(cells.features[_chosen(cells)])
-    decay = SHARPNESS / max(float(np.median(1 - centres @ centres.T)), 0.05)
+    bumps = Bumps.on(cells)
     # On these axes, the plain ridge penalty is the kernel's own norm.
-    among = _bumps(centres, centres, decay).astype(float) + 1e-3 * np.eye(len(centres))
+    among = bumps.between(bumps.centres).astype(float) + 1e-3 * np.eye(len(bumps.centres))
     axes = linalg.inv(linalg.cholesky(among)).astype(np.float32)
-    inputs = _bumps(cells.features, centres, decay) @ axes
+    inputs = bumps.at(cells.features) @ axes
     boxes = _box_weights(inputs, cells)
     scores = _score_weights(inputs, cells, cells.answers[:, 1:] + inputs @ boxes)
-    return CorrectedHead(head, centres, axes @ np.c_[scores, boxes], decay, lowest)
+    return CorrectedHead(head, bumps, axes @ np.c_[scores, boxes], lowest)
 
 
 def _unit(features: FloatArray) -> FloatArray:
     return features / (np.linalg.norm(features, axis=1, keepdims=True) + np.float32(1e-6))
-
-
-def _bumps(features: FloatArray, centres: FloatArray, decay: float) -> FloatArray:
-    return np.exp(np.float32(decay) * (_unit(features) @ centres.T - 1))
 
 
 def _reported(cells: Cells) -> BoolArray:
@@ -101,11 +127,10 @@ def _reported(cells: Cells) -> BoolArray:
     return (cells.levels == 0) | belongs(lengths, 1, 2)
 
 
-def _chosen(cells: Cells) -> Array:
-    """The cells to put bumps on: half on objects, and half on misleading background."""
+def _chosen(cells: Cells, count: int) -> Array:
     misleading = np.exp(cells.answers[:, 0].clip(-6, 0)) * cells.counts * (cells.centrality == 0)
     chances = sum(part / (part.sum() or 1) for part in (misleading, cells.shares.astype(float)))
-    count = min(BUMPS, np.count_nonzero(chances))
+    count = min(count, np.count_nonzero(chances))
     return np.random.default_rng(0).choice(len(chances), count, False, chances / np.sum(chances))
 
 
@@ -143,7 +168,8 @@ def _score_weights(inputs: FloatArray, cells: Cells, codes: FloatArray) -> Float
         [OBJECT_LOGIT * (2 * cells.centrality * overlap - 0.3), BACKGROUND_LOGIT / 2],
         BACKGROUND_LOGIT,
     )
-    weights = cells.counts * np.where(rising, 2 * cells.shares, BACKGROUND_WEIGHT * falling)
+    against = BACKGROUND_WEIGHT + ALARM_WEIGHT * special.expit(cells.answers[:, 0]) * ~on_object
+    weights = cells.counts * np.where(rising, 2 * cells.shares, against * falling)
     wanted = limits - cells.answers[:, 0]
     fitted: FloatArray = np.zeros(inputs.shape[1], np.float32)
     for _ in range(STEPS):
