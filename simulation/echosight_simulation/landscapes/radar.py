@@ -28,7 +28,7 @@ def open_sea(shape: Shape, rng: Rng) -> Landscape:
 def shipping(shape: Shape, rng: Rng) -> Landscape:
     """Ships at sea, off a coast, or moored side by side along its quays."""
     water, fleet = _sea(shape, rng), Relief.level(shape)
-    usual = log_uniform(9, 90, rng)
+    usual = log_uniform(9, 120, rng)
     land, berths = np.zeros(shape, bool), []
     if rng.random() < 0.55:
         land, berths = _coast(shape, usual, rng)
@@ -41,7 +41,7 @@ def shipping(shape: Shape, rng: Rng) -> Landscape:
         for row, column, length in free_places(shape, lengths, rng)
     ]
     ashore = _land(shape, rng) * log_uniform(1.5, 7, rng) if land.any() else water
-    gain = log_uniform(3.2, 25, rng)
+    gain = log_uniform(3.6, 25, rng)
     for pose in berths + under_way:
         if _is_clear(land | (fleet.owner > 0), pose):
             fleet.add(
@@ -134,7 +134,7 @@ def _is_clear(taken: BoolArray, pose: Pose) -> bool:
 
 
 def _ship(moored: bool, rng: Rng) -> list[Part]:
-    if not moored and rng.random() < 0.2:
+    if not moored and rng.random() < 0.25:
         return sunken.slab(rng)
     beam = rng.uniform(0.13, 0.18 if moored else 0.32)
     breadths = sunken.half_breadths(beam, rng)
@@ -172,11 +172,11 @@ def _focused(scene: ComplexArray, rng: Rng, blur_chance: float) -> FloatArray:
 def traffic(shape: Shape, rng: Rng) -> Landscape:
     """Vehicles among fields and trees, scattered or parked in rows."""
     sensor = Sensor(
-        pixel_m=log_uniform(0.14, 0.5, rng),
+        pixel_m=log_uniform(0.14, 0.42, rng),
         depression_deg=rng.uniform(13, 48),
         noise=rng.uniform(0.08, 0.45),
     )
-    ground, parked = _countryside(shape, sensor, rng), rng.random() < 0.35
+    ground, parked = _countryside(shape, sensor, rng), rng.random() < 0.3
     make = random_car if rng.random() < (0.75 if parked else 0.15) else random_vehicle
     length = (5.5 if make is random_car else 8.5) / sensor.pixel_m
     if parked:
@@ -185,7 +185,7 @@ def traffic(shape: Shape, rng: Rng) -> Landscape:
     else:
         spots = free_places(shape, [length] * int(rng.integers(1, 10)), rng)
         places = [(row, column, rng.uniform(0, 7)) for row, column, _ in spots]
-    gain = log_uniform(0.45, 2, rng)
+    gain = log_uniform(0.5, 2, rng)
     vehicles = [
         Placement(stock(make, int(rng.integers(STOCK))), *place, gain * rng.lognormal(0, 0.2))
         for place in places
@@ -220,7 +220,7 @@ def _car_park(
 ) -> tuple[list[tuple[float, float, float]], BoolArray]:
     """The row, column and heading of each vehicle, and where the paving is."""
     bearing, bays, rows = heading(rng), rng.integers(4, 14), rng.integers(1, 5)
-    pitch, aisle = length * rng.uniform(0.48, 0.8), length * rng.uniform(1.1, 2.2)
+    pitch, aisle = length * rng.uniform(0.47, 0.7), length * rng.uniform(1.1, 2.2)
     x, y = np.meshgrid(
         (np.arange(rows) - (rows - 1) / 2) * aisle, (np.arange(bays) - (bays - 1) / 2) * pitch
     )

@@ -26,7 +26,7 @@ def wreck_site(shape: Shape, rng: Rng) -> Landscape:
 
 
 def debris_field(shape: Shape, rng: Rng) -> Landscape:
-    lengths = [log_uniform(8, 60, rng) for _ in range(rng.integers(2, 9))]
+    lengths = [log_uniform(9, 64, rng) for _ in range(rng.integers(2, 9))]
     return _survey(shape, SMALL, lengths, rng)
 
 
@@ -73,7 +73,7 @@ def _sink(relief: Relief, make: Maker, row: float, column: float, length: float,
         heading(rng),
         np.clip([row, column], 0, np.subtract(relief.height.shape, 1)).astype(int),
     )
-    albedo = log_uniform(0.75, 2.6, rng) if length > 25 else log_uniform(1.2, 3.5, rng)
+    albedo = log_uniform(0.8, 2.8, rng) if length > 35 else log_uniform(1.3, 3.8, rng)
     albedo = log_uniform(2.8, 8, rng) if make is sunken.slab else albedo
     albedo *= max(float(relief.albedo[spot[0], spot[1]]), 0.8)
     if rng.random() < 0.25:
@@ -82,6 +82,8 @@ def _sink(relief: Relief, make: Maker, row: float, column: float, length: float,
             -0.3, 0, 0.3 + drift[0], drift[1], radius, radius, 0, rng.lognormal(0, 0.2), ROUND
         )
         relief.add([scour], Pose(row, column, turn, length), natural=True)
+    if length > 60 and rng.random() < 0.35:
+        _disturb(relief, row, column, length, rng)
     roll = rng.normal(0, 0.25) * (rng.random() < 0.5) * (make in (sunken.wreck, sunken.aircraft))
     relief.add(make(rng), Pose(row, column, turn, length, albedo, roll))
     if make is not sunken.slab:
@@ -89,6 +91,22 @@ def _sink(relief: Relief, make: Maker, row: float, column: float, length: float,
         growth = rough_field(relief.shape, max(length / 14, 2), rng, 0.8)[covered]
         relief.albedo[covered] *= np.exp(rng.uniform(0.05, 0.5) * growth)
         relief.height[covered] += rng.uniform(0, 0.007) * length * growth
+
+
+def _disturb(relief: Relief, row: float, column: float, length: float, rng: Rng) -> None:
+    """Currents heap, dig and sort the sediment round a wreck."""
+    shape = relief.shape
+    down, across = (
+        np.exp(
+            -np.minimum(((np.arange(side, dtype=np.float32) - at) / float(0.6 * length)) ** 2, 20)
+        )
+        for side, at in zip(shape, (float(row), float(column)), strict=True)
+    )
+    near = np.outer(down, across)
+    relief.height += (
+        near * rough_field(shape, length / 5, rng, 0.35) * (length * rng.uniform(0, 0.015))
+    )
+    relief.albedo *= np.exp(near * rough_field(shape, length / 4, rng, 0.7) * rng.uniform(0, 0.5))
 
 
 def natural_seabed(shape: Shape, slope: float, rng: Rng, variety: float = 1.0) -> Relief:
@@ -116,7 +134,7 @@ def _sediments(relief: Relief, slope: float, rng: Rng) -> None:
 
 
 def _ripples(relief: Relief, slope: float, rng: Rng) -> None:
-    shape, wavelength = relief.shape, log_uniform(4, 60, rng)
+    shape, wavelength = relief.shape, log_uniform(3.5, 60, rng)
     wander = smooth_field(shape, int(wavelength * rng.uniform(1, 4)), rng) * rng.uniform(0.5, 3)
     crests = np.sin(along(shape, rng.normal(0, 0.9)) * (2 * np.pi / wavelength) + wander)
     crests = 1 - np.abs(crests) * 1.5 if rng.random() < 0.3 else crests
@@ -178,6 +196,15 @@ def _scars(relief: Relief, slope: float, rng: Rng) -> None:
         )
 
 
+def _ledge(relief: Relief, slope: float, rng: Rng) -> None:
+    """A scarp, a bank or a lone sand wave, which winds across the whole scene."""
+    shape, width = relief.shape, log_uniform(2, 25, rng)
+    bends = rough_field(shape, log_uniform(50, 160, rng), rng, 0.3) * rng.uniform(5, 45)
+    offset = (along(shape, rng.normal(0, 0.8)) + bends + rng.normal(0, shape[1] / 5)) / width
+    profile = np.tanh(offset) if rng.random() < 0.6 else np.maximum(1 - np.abs(offset), 0)
+    relief.height += profile * float(rng.choice([-1, 1]) * width * slope * log_uniform(0.7, 3, rng))
+
+
 def _shells(relief: Relief, slope: float, rng: Rng) -> None:
     """Specks of a pixel or two: shells, gravel, gas or fish."""
     shape = relief.shape
@@ -193,6 +220,7 @@ BED_FORMS = (
     (_stones, 0.27),
     (_pits, 0.08),
     (_scars, 0.1),
+    (_ledge, 0.1),
     (_shells, 0.2),
 )
 
@@ -227,10 +255,10 @@ def _gain(shape: Shape, reach: FloatArray, rng: Rng) -> FloatArray:
     bands = smooth_field(shape, (400, int(log_uniform(6, 90, rng))), rng) * rng.uniform(0, 0.3)
     pings = smooth_field((shape[0], 1), int(log_uniform(1, 20, rng)), rng) * rng.exponential(0.06)
     gain = np.exp(bands + pings) * across.astype(np.float32)
-    for lines in (gain, gain.T):
-        if rng.random() < 0.12:
-            start = rng.integers(len(lines))
-            lines[start : start + int(log_uniform(8, 600, rng))] *= rng.lognormal(0, 0.7)
+    if rng.random() < 0.2:
+        lines = gain if rng.random() < 0.65 else gain.T
+        start = rng.integers(len(lines))
+        lines[start : start + int(log_uniform(8, 600, rng))] *= rng.lognormal(0, 0.7)
     return gain
 
 

@@ -42,10 +42,10 @@ def hull(
 
 def wreck(rng: Rng) -> list[Part]:
     """Upright, open, capsized or collapsed, with what is left of its frames and deckhouses."""
-    beam = log_uniform(0.11, 0.4, rng)
+    beam = log_uniform(0.1, 0.4, rng)
     breadths, depth, state = (
         half_breadths(beam, rng),
-        beam * log_uniform(0.08, 0.7, rng),
+        beam * log_uniform(0.1, 0.9, rng),
         rng.random(),
     )
     decay = rng.uniform(0, 0.5) if state < 0.75 else 1.0
@@ -86,7 +86,7 @@ def wreck(rng: Rng) -> list[Part]:
         radius = rng.uniform(0.004, 0.016)
         parts.append(Part(x, 0, x, 0, radius, radius, deck + rng.uniform(0.05, 0.22), 0.7, ROUND))
     return parts + _litter(
-        beam * (1 + 0.4 * decay), deck, int(log_uniform(4, 70, rng) * (0.5 + decay)), rng
+        beam * (1 + 0.4 * decay), deck, int(log_uniform(4, 110, rng) * (0.5 + decay)), rng
     )
 
 

@@ -7,14 +7,20 @@ from PIL import Image
 
 from echosight_runtime.arrays import FloatArray, Rng
 from echosight_runtime.detection import grid
-from echosight_runtime.detection.contrast import halved, local_contrast
+from echosight_runtime.detection.contrast import NO_DATA, halved, local_contrast
 from echosight_runtime.detection.pyramid import MULTIPLE_PX, level_count
 from echosight_runtime.detection.search import radiometry
 from echosight_simulation.ground import Shape, along, log_uniform
+from echosight_simulation.landscapes.scene import heading
 from echosight_train.detector.boxed import BoxedScene
 
 ON_OBJECT = 0.7
 """The share of crops that are aimed at an object."""
+SNAPSHOTS = 0.2
+"""The share of small crops that hold little but their object."""
+STRIPS = 0.05
+GAPS = 0.06
+"""The share of crops with a margin that has no data."""
 LEAST_VISIBLE = 0.55
 _GRAIN = np.random.default_rng(0).standard_normal((512, 512), np.float32)
 
@@ -59,15 +65,17 @@ def example(
         if rng.random() < 0.5:
             roots, edges = np.flip(roots, axis), slice(1 - axis, None, 2)
             boxes[:, edges] = roots.shape[axis] - boxes[:, edges][:, ::-1]
-    contrast = local_contrast(_retouched(np.ascontiguousarray(roots), retouching, rng), shape)
+    roots = _retouched(np.ascontiguousarray(roots), retouching, rng)
     seen = boxes.clip(0, roots.shape[::-1] * 2)
+    if rng.random() < GAPS:
+        _blank_a_margin(roots, seen, rng)
     sides, whole = seen[:, 2:] - seen[:, :2], boxes[:, 2:] - boxes[:, :2]
     visible = sides.prod(axis=1) / np.maximum(whole.prod(axis=1), 1e-6)
     is_object = np.arange(len(boxes)) < len(picture.boxes)
     sought = is_object & (visible >= LEAST_VISIBLE)
     doubtful = ~sought & (visible > 0) & ~(is_object & (sides.max(axis=1) > grid.OVERSIZE_PX))
     cells = shape[0] // grid.STRIDE_PX, shape[1] // grid.STRIDE_PX
-    return contrast, grid.targets(cells, seen[sought], seen[doubtful])
+    return local_contrast(roots, shape), grid.targets(cells, seen[sought], seen[doubtful])
 
 
 def _window(picture: Picture, shape: Shape, rng: Rng) -> tuple[FloatArray, FloatArray]:
@@ -81,6 +89,11 @@ def _window(picture: Picture, shape: Shape, rng: Rng) -> tuple[FloatArray, Float
         zoom = log_uniform(0.7, 1.5, rng) * np.exp(rng.normal(0, 0.11, 2))
     available = np.array(roots.shape[::-1])
     size = np.maximum(np.minimum(shape[::-1], (available * zoom).astype(int)), 1)
+    if aim is not None and rng.random() < SNAPSHOTS * (shape[0] <= 128):
+        snug = (aim[2:] - aim[:2]) / 2**level * zoom * rng.uniform(1.03, 2, 2)
+        size = np.minimum(size, np.maximum(snug, 36).astype(int))
+    elif rng.random() < STRIPS:
+        size[1] = min(size[1], rng.integers(20, 90))
     span = np.minimum(size / zoom, available)
     if aim is None:
         corner = rng.uniform(-0.1, 1.1, 2) * (available - span)
@@ -105,13 +118,22 @@ def _level(picture: Picture, aim: FloatArray | None, shape: Shape, rng: Rng) -> 
     for level, roots in enumerate(picture.levels):
         filled = min(roots.shape[0] / shape[0], 1) * min(roots.shape[1] / shape[1], 1)
         if aim is None:
-            fitness = 0.6**level
+            fitness = 0.75**level
         elif (length := max(aim[2] - aim[0], aim[3] - aim[1]) / 2**level) > grid.LONGEST_PX:
             fitness = 0.2
         else:
             fitness = 1 if length > 26 or not level else 0.15 * (length > 10)
         odds.append(fitness * filled**0.7)
     return int(np.searchsorted(np.cumsum(odds), rng.random() * sum(odds)))
+
+
+def _blank_a_margin(roots: FloatArray, boxes: FloatArray, rng: Rng) -> None:
+    """From any direction, and up to the nearest object at most."""
+    depth = along((roots.shape[0], roots.shape[1]), heading(rng))
+    limit = rng.uniform(0, 0.45) * min(roots.shape)
+    for left, top, right, bottom in boxes.astype(int):
+        limit = depth[top:bottom, left:right].max(initial=limit)
+    roots[depth > limit] = NO_DATA
 
 
 def _retouched(roots: FloatArray, chance: float, rng: Rng) -> FloatArray:
@@ -131,5 +153,5 @@ def _retouched(roots: FloatArray, chance: float, rng: Rng) -> FloatArray:
     if curved:
         roots = roots ** log_uniform(0.55, 1.6, rng)
     if hazy:
-        roots = np.sqrt(np.maximum(roots**2 + rng.uniform(-0.25, 0.9), 0))
+        roots = np.sqrt(np.maximum(roots**2 + rng.uniform(-0.35, 0.9), 0))
     return np.minimum(roots, rng.uniform(1.4, 3)) if clipped else roots

@@ -25,7 +25,7 @@ def detection_loss(
     error = functional.smooth_l1_loss(guessed, true, reduction="none", beta=0.1).mean(dim=1)
     weights = (shares * centrality)[on_object].sqrt()
     quality = torch.zeros_like(logits)
-    quality[on_object] = centrality[on_object] * (1.15 * overlap.detach()).clamp(0.2, 1)
+    quality[on_object] = centrality[on_object] * (0.25 + 0.85 * overlap.detach()).clamp(max=1)
     surprise = functional.binary_cross_entropy_with_logits(logits, quality, reduction="none")
     focal = surprise * (logits.sigmoid() - quality).abs().pow(1.5) * (centrality >= 0)
     total = 2 * focal.sum() + BOX_WEIGHT * (weights * (1 - overlap + 0.5 * error)).sum() / 2
