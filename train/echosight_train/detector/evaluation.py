@@ -1,6 +1,6 @@
 """How well a detector finds the boxed objects of a folder of scenes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,11 +8,11 @@ import msgspec
 import numpy as np
 from scipy.special import expit, logit
 
-from echosight_runtime.data.chip import Chip
-from echosight_runtime.detection.cutting import Found
+from echosight_runtime.chain import Chain
 from echosight_runtime.detection.merging import Boxes
 from echosight_runtime.detection.scene import Detector
 from echosight_runtime.errors import InputError
+from echosight_runtime.recognition.gallery import Gallery
 from echosight_train.detector.boxed import BoxedScene
 from echosight_train.detector.scoring import LOOSE, TIGHT, Ranking
 
@@ -36,15 +36,17 @@ class Evaluation:
     @classmethod
     def of(
         cls,
-        find: Callable[[Chip, Detector], list[Found]],
+        chain: Chain,
         scenes: Sequence[BoxedScene],
+        gallery: Gallery | None = None,
         object_px: int | None = None,
     ) -> "Evaluation":
         """Each scene is searched once, at the lowest threshold, which holds all the others."""
         everything, found = Detector(max(SETTINGS), object_px), []
         for each in scenes:
             try:
-                objects = find(each.scene, everything)
+                chips = chain.detect(each.scene, everything, gallery)
+                objects = [chip.detection for chip in chips if chip.detection]
             except InputError as error:
                 raise InputError(f"{each.scene.id}: {error}") from error
             edges = np.array([one.box for one in objects], float).reshape(-1, 4)
