@@ -7,12 +7,11 @@ import typer
 
 from echosight.cli import options as o
 from echosight.cli.options import say, sensor_from
-from echosight.cli.training import Data, RunFolder, _recipe, _spare_recipe, evaluate, train
+from echosight.cli.training import Data, RunFolder, _recipe, _spare_recipe
 
 BOXED = "A folder of scenes with YOLO, COCO or Pascal VOC boxes."
 
 
-@train.command("detector")
 def train_detector(
     out: RunFolder,
     recipe: Annotated[
@@ -40,7 +39,6 @@ def train_detector(
     say(f"checkpoint: {run.train_detector(plan, data, out)}")
 
 
-@evaluate.command("detect")
 def evaluate_detector(
     scenes: Annotated[Path, typer.Argument(help=BOXED)],
     out: Annotated[Path | None, typer.Option(help="A folder for the figures and the plot.")] = None,
