@@ -20,6 +20,7 @@ from echosight_runtime.recognition.gallery import Gallery
 from echosight_runtime.sonar.pings import Sonar
 
 Chips = Iterable[Array | Chip]
+Scene = Array | Chip | Path | str
 
 
 def read(
@@ -135,7 +136,9 @@ class Pipeline:
         archive = _chips(() if unlabelled is None else unlabelled, *where)
         remove = [remove] if isinstance(remove, str) else remove
         names = [str(label) for label in labels]
-        return self.chain.enrol(list(_chips(chips, *where)), names, archive, gallery, remove)
+        return self.chain.enrol(
+            list(_chips(chips, *where)), names, archive, _optional(gallery), remove
+        )
 
     def classify(
         self,
@@ -161,11 +164,12 @@ class Pipeline:
     ) -> list[Result]:
         """Refocus each chip and, given a gallery, name it."""
         given = _chips(chips, range_direction, scale, pixel_spacing)
-        return self.chain.process(list(given), None if gallery is None else _checked(gallery))
+        return self.chain.process(list(given), _optional(gallery))
 
     def detect(
         self,
-        scene: Array | Chip | Path | str,
+        scene: Scene,
+        gallery: Gallery | None = None,
         *,
         false_alarms: float | None = None,
         object_px: int | None = None,
@@ -175,8 +179,9 @@ class Pipeline:
     ) -> list[Chip]:
         """Find the objects in a scene, and return a chip round each, with its `.detection`.
 
-        A path is read a band at a time. `false_alarms` is the rate a megapixel of speckle, and
-        `object_px` the length of the objects sought.
+        A path is read a band at a time. `gallery` brings what `enroll_boxes` taught.
+        `false_alarms` is the most a megapixel of speckle, and `object_px` a hint of the length of
+        the objects sought.
         """
         from echosight_runtime.detection.scene import Detector
 
@@ -184,12 +189,39 @@ class Pipeline:
         detector = Detector(
             **{name: value for name, value in settings.items() if value is not None}
         )
-        scenes = read(scene, lazily=True) if isinstance(scene, Path | str) else [scene]
         return [
             found
-            for each in _described(scenes, range_direction, scale, pixel_spacing)
-            for found in self.chain.detect(each, detector)
+            for each in _described(_opened(scene), range_direction, scale, pixel_spacing)
+            for found in self.chain.detect(each, detector, _optional(gallery))
         ]
+
+    def enroll_boxes(
+        self,
+        scenes: Iterable[Scene],
+        boxes: Iterable[Iterable[Any]],
+        gallery: Gallery | None = None,
+        *,
+        range_direction: Direction | None = None,
+        scale: Scale | None = None,
+        pixel_spacing: Spacing | None = None,
+    ) -> Gallery:
+        """Teach the detector and the names. A scene is background wherever it has no box.
+
+        `boxes` has a list of (left, top, right, bottom, label) for each scene. With `gallery`,
+        returns a new one that also has all that it held.
+        """
+        _refuse_single(scenes)
+        opened: list[Array | Chip] = []
+        for scene in scenes:
+            if len(inside := _opened(scene)) != 1:
+                raise InputError(f"{scene}: holds {len(inside)} scenes; give them one by one")
+            opened += inside
+        described = list(_described(opened, range_direction, scale, pixel_spacing))
+        return self.chain.enrol_boxes(described, list(boxes), _optional(gallery))
+
+
+def _opened(scene: Scene) -> Sequence[Array | Chip]:
+    return read(scene, lazily=True) if isinstance(scene, Path | str) else [scene]
 
 
 def _chips(
@@ -201,14 +233,24 @@ def _chips(
 def _described(
     chips: Chips, direction: Direction | None, scale: Scale | None, spacing: Spacing | None
 ) -> Iterable[Chip]:
-    if isinstance(chips, Chip | str | Path) or (isinstance(chips, np.ndarray) and chips.ndim == 2):
-        raise InputError("expected a list of chips; put a single one in brackets, or use read()")
+    _refuse_single(chips)
     facts: dict[str, Any] = {"range_direction": direction, "scale": scale, "pixel_spacing": spacing}
     for index, chip in enumerate(chips):
         try:
             yield chip.with_defaults(**facts) if isinstance(chip, Chip) else Chip(chip, **facts)
         except InputError as error:
             raise InputError(f"chip {index}: {error}") from error
+
+
+def _refuse_single(images: object) -> None:
+    if isinstance(images, Chip | str | Path) or (
+        isinstance(images, np.ndarray) and images.ndim == 2
+    ):
+        raise InputError("expected a list of chips; put a single one in brackets, or use read()")
+
+
+def _optional(gallery: Gallery | None) -> Gallery | None:
+    return None if gallery is None else _checked(gallery)
 
 
 def _checked(gallery: Gallery) -> Gallery:

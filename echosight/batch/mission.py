@@ -41,6 +41,7 @@ def write_mission(
             key, image = str(own.sequence), _image(stored.submission, own, sensor)
             sources[key] = printable(str(log.path))
             if image and stored.submission and stored.submission.header.detect:
+                image = chain.prepare(image).scene
                 folder.add_scene(key, image, names(own.id), own.sequence)
             elif own.contacts is not None:
                 coverage = Coverage(own.id, own.source, time=own.time, unlocated=EVICTED)

@@ -136,13 +136,14 @@ class Run:
                 scene = _as_two_sided(scene) if self.two_sided else scene
                 if self.boxes and len(scenes) > 1:
                     raise InputError("is one of a stack, and --boxes cannot say which it means")
+                prepared = self.chain.prepare(scene, self.gallery)
                 if self.boxes:
-                    yield from self.chain.cut(scene, self.boxes.of(scene), self.gallery)
+                    yield from self.chain.cut(prepared, self.boxes.of(scene))
                 elif self.detector:
-                    yield from self.chain.detect(scene, self.detector, self.gallery)
+                    yield from self.chain.detect(prepared, self.detector, self.gallery)
                 if filing:
                     name = f"{filing.name}#{number}" if len(scenes) > 1 else filing.name
-                    filing.folder.add_scene(filing.key, scene, name)
+                    filing.folder.add_scene(filing.key, prepared.scene, name)
             except InputError as error:
                 yield failure(Path(scene.source or ""), error, scene.id)
 

@@ -30,11 +30,15 @@ def run(
         Path | None, typer.Option(help="A folder for the contact list, maps and a report.")
     ] = None,
     false_alarms: Annotated[
-        float, typer.Option(help="With --detect: the rate a megapixel of speckle.")
+        float,
+        typer.Option(min=0, max=100, help="With --detect: at most so many a megapixel of speckle."),
     ] = 0.05,
     object_px: Annotated[
-        int, typer.Option(help="With --detect: the length of the objects sought.")
-    ] = 32,
+        int | None,
+        typer.Option(
+            min=8, max=512, help="With --detect: a hint of the objects' length. By default, any."
+        ),
+    ] = None,
     two_sided: Annotated[
         bool, typer.Option("--two-sided", help="For scenes: the track runs down the middle.")
     ] = False,

@@ -7,7 +7,7 @@ from pathlib import Path
 from echosight_firmware_bridge.endpoints import Endpoint, refuse_taken
 from echosight_firmware_bridge.mavlink.settings import Mavlink
 from echosight_firmware_bridge.zeromq_link import ZeroMqLink
-from echosight_runtime.chain import Chain, usable_cores
+from echosight_runtime.chain import Chain
 from echosight_runtime.daemon.folder import STORE_FILE
 from echosight_runtime.daemon.model_manager import ModelManager
 from echosight_runtime.daemon.service import Link, Service
@@ -16,6 +16,7 @@ from echosight_runtime.daemon.store import Store
 from echosight_runtime.daemon.watched_folder import WatchedFolder
 from echosight_runtime.models.backends.choice import EngineBuilder, open_backend
 from echosight_runtime.models.bundle import Bundle
+from echosight_runtime.workers import usable_cores
 
 
 class Profile(DaemonSettings, frozen=True):

@@ -1,15 +1,13 @@
-"""The whole chain on ready-made chips: refocus, then name."""
+"""The whole chain: refocus a scene, find its objects, then refocus and name each chip."""
 
-import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
-from threading import Lock
-from typing import TYPE_CHECKING, TypeVar
-from weakref import WeakKeyDictionary, WeakSet
+from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakKeyDictionary
 
+import msgspec
 import numpy as np
 
 from echosight_runtime.arrays import FloatArray
@@ -17,25 +15,30 @@ from echosight_runtime.data.chip import Box, Chip, Detection, why_unlocated
 from echosight_runtime.data.geometry import Position
 from echosight_runtime.data.pixels import Pixels, clean_pixels, refuse_inverted
 from echosight_runtime.data.results import Focused, Prediction, Result
-from echosight_runtime.errors import BackendError, InputError, describe
-from echosight_runtime.focus.chips import compare_chips, focus_chip, unchanged
+from echosight_runtime.errors import BackendError
+from echosight_runtime.focus.chips import compare_chips, unchanged
 from echosight_runtime.focus.estimators import named_estimators
 from echosight_runtime.focus.judge import Judge
 from echosight_runtime.focus.loop import Loop
+from echosight_runtime.focus.scene.large import focus_held, focus_scene
 from echosight_runtime.models.backends.choice import Backend
 from echosight_runtime.models.bundle import Bundle
 from echosight_runtime.recognition.enrolment import enrol
 from echosight_runtime.recognition.gallery import Gallery
 from echosight_runtime.recognition.locating import object_centre
 from echosight_runtime.recognition.recogniser import Extractor, Recogniser
+from echosight_runtime.workers import ITEMS_A_TASK, Answer, Item, Workers, each_failing_alone
 
 if TYPE_CHECKING:
     from echosight_runtime.detection.scene import Detector
+    from echosight_runtime.detection.search import LinearHead, Search
+    from echosight_runtime.detection.teaching.marks import MarkedScene
 
-CHIPS_A_TASK = 32
 
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
+class PreparedScene(NamedTuple):
+    scene: Chip
+    correction_rad: float | None = None
+    """The root mean square of the phase that was removed from it, if any was."""
 
 
 class Chain:
@@ -47,9 +50,8 @@ class Chain:
         estimators: Sequence[str] | None = None,
     ) -> None:
         self.bundle, self.backend = bundle, backend
-        self.threads = usable_cores() if threads is None else threads
-        if self.threads < 1:
-            raise InputError(f"threads is {threads}; expected 1 or more")
+        self._workers = Workers(threads)
+        self.threads = self._workers.threads
         manifest, head = bundle.manifest, bundle.head("judge")
         layers = [(head[f"weight{i}"], head[f"bias{i}"]) for i in range(len(head) // 2)]
         judge = Judge(backend.judge, manifest.judge.window_px, layers, manifest.antisymmetric_judge)
@@ -62,15 +64,9 @@ class Chain:
             np.array(manifest.calibration),
         )
         self._recognisers: WeakKeyDictionary[Gallery, Recogniser] = WeakKeyDictionary()
-        self._start_threads()
-        _OPEN_CHAINS.add(self)
-
-    def _start_threads(self) -> None:
-        self.pool = ThreadPoolExecutor(self.threads, "echosight")
-        self._fitting = Lock()
 
     def close(self) -> None:
-        self.pool.shutdown()
+        self._workers.pool.shutdown()
         self.backend.close()
 
     def __enter__(self) -> "Chain":
@@ -79,23 +75,31 @@ class Chain:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def prepare(self, scene: Chip, gallery: Gallery | None = None) -> PreparedScene:
+        """A scene as it will be searched. A large one is corrected as it is read."""
+        scene = scene.with_defaults(**gallery.sensor.facts()) if gallery else scene
+        refuse_inverted(scene)
+        # Only the whole scene's geometry can say what it lacks.
+        scene = replace(scene, unlocated=why_unlocated(scene))
+        if scene.is_complex and (focused := focus_scene(scene, self.loop, self.threads)).rounds:
+            sharp = replace(scene, image=focused.image)
+            return PreparedScene(sharp, round(focused.correction_rad, 3))
+        return PreparedScene(scene)
+
     def detect(
-        self, scene: Chip, detector: "Detector", gallery: Gallery | None = None
+        self, scene: Chip | PreparedScene, detector: "Detector", gallery: Gallery | None = None
     ) -> Iterator[Chip]:
-        """A chip round each object in a scene, which may still be in its file."""
-        found = detector.detect(_as_scene(scene, gallery))
-        return (_in_whole_scene(chip, scene.origin) for chip in found)
+        """A chip round each object in a scene."""
+        prepared = self.prepare(scene, gallery) if isinstance(scene, Chip) else scene
+        return _found_in(prepared, detector.detect(prepared.scene, self.search(gallery)))
 
     def cut(
-        self,
-        scene: Chip,
-        boxes: Iterable[tuple[Box, float | None]],
-        gallery: Gallery | None = None,
+        self, prepared: PreparedScene, boxes: Iterable[tuple[Box, float | None]]
     ) -> Iterator[Chip]:
         """As `detect`, but round boxes that are given, each with any score."""
         from echosight_runtime.detection.cutting import cut_chips
 
-        return cut_chips(_as_scene(scene, gallery), boxes)
+        return _found_in(prepared, cut_chips(prepared.scene, boxes))
 
     def process(self, chips: Sequence[Chip], gallery: Gallery | None) -> list[Result]:
         """Refocus each chip and, given a gallery, name it."""
@@ -103,7 +107,9 @@ class Chain:
 
         def attempt(batch: Sequence[Chip]) -> list[Result]:
             batch = [_as_for(chip, recogniser) for chip in batch]
-            focused, pixels = zip(*(focus_chip(chip, self.loop) for chip in batch), strict=True)
+            focused, pixels = zip(
+                *(focus_held(chip, self.loop, self.threads) for chip in batch), strict=True
+            )
             named = self._name(batch, pixels, recogniser) if recogniser else [None] * len(batch)
             return list(map(_result, batch, focused, pixels, named))
 
@@ -111,7 +117,7 @@ class Chain:
             named = recogniser.failure(error) if recogniser else None
             return Result(unchanged(chip, error=error), named, None, chip.detection)
 
-        return self._in_batches(partial(_each_failing_alone, attempt, failure), chips)
+        return self._in_batches(partial(each_failing_alone, attempt, failure), chips)
 
     def classify(self, chips: Sequence[Chip], gallery: Gallery) -> list[Prediction]:
         """Name each chip as it is."""
@@ -125,7 +131,7 @@ class Chain:
         def failure(_: Chip, error: str) -> Prediction:
             return recogniser.failure(error)
 
-        return self._in_batches(partial(_each_failing_alone, attempt, failure), chips)
+        return self._in_batches(partial(each_failing_alone, attempt, failure), chips)
 
     def compare(self, pairs: Sequence[tuple[Chip, Chip]]) -> list[float]:
         return self._in_batches(
@@ -144,20 +150,68 @@ class Chain:
         sharp = list(self._refocused(chips, base))
         return enrol(sharp, labels, self._refocused(archive, base), self._extractor, base, remove)
 
+    def enrol_boxes(
+        self, scenes: Sequence[Chip], boxes: Sequence[Iterable[Any]], base: Gallery | None = None
+    ) -> Gallery:
+        """boxes: for each scene, its (left, top, right, bottom, label). The rest is background."""
+        from echosight_runtime.detection.teaching.marks import boxed_scenes
+
+        return self.teach(boxed_scenes(scenes, boxes), base)
+
+    def teach(
+        self,
+        scenes: Iterable["MarkedScene"],
+        base: Gallery | None = None,
+        complain: Callable[[str], None] | None = None,
+    ) -> Gallery:
+        """Teach the detector and the names. With `complain`, a scene that fails is left out."""
+        from echosight_runtime.recognition.boxes import BoxEnrolment
+
+        enrolment = BoxEnrolment(
+            self.search(None),
+            self._extractor,
+            partial(self._refocused, base=base),
+            lambda scene: self.prepare(scene).scene,
+        )
+        gallery = enrolment.gallery(scenes, base, complain)
+        self.search(gallery)  # fitted now, so that the gallery's file holds the fit
+        return gallery
+
     def recogniser(self, gallery: Gallery) -> Recogniser:
-        with self._fitting:
+        with self._workers.fitting:
             if gallery not in self._recognisers:
                 self._recognisers[gallery] = Recogniser(gallery, self._extractor)
             return self._recognisers[gallery]
 
+    def search(self, gallery: Gallery | None) -> "Search":
+        """The detector, with whatever the gallery has taught it. It is opened on first use."""
+        from echosight_runtime.detection.search import Search
+        from echosight_runtime.detection.teaching.correction import corrected
+
+        self._check_open()
+        search = Search(
+            self.backend.detector, self._detector_head, self._workers.pool, self.threads
+        )
+        if not (gallery and gallery.scenes):
+            return search
+        with self._workers.fitting:
+            return corrected(search, gallery.scenes, gallery.corrections)
+
+    @cached_property
+    def _detector_head(self) -> "LinearHead":
+        from echosight_runtime.detection.search import LinearHead
+
+        return LinearHead(**self.bundle.head("detector"))
+
+    def _check_open(self) -> None:
+        if self.backend.extractor.closed:
+            raise BackendError("the pipeline has been closed")
+
     def _in_batches(
         self, work: Callable[[Sequence[Item]], Iterable[Answer]], items: Sequence[Item]
     ) -> list[Answer]:
-        if self.backend.extractor.closed:
-            raise BackendError("the pipeline has been closed")
-        batches = list(_tasks(items, self.threads, self.backend.extractor.max_batch))
-        spread = self.pool.map if self.threads > 1 and len(batches) > 1 else map
-        return [answer for answers in spread(work, batches) for answer in answers]
+        self._check_open()
+        return self._workers.map_batches(work, items, self.backend.extractor.max_batch)
 
     def _embed(self, windows: FloatArray) -> FloatArray:
         stack = np.asarray(windows, np.float32)[:, None]
@@ -170,7 +224,7 @@ class Chain:
         """Examples as they would be when named. They stream past, since an archive is large."""
         facts = base.sensor.facts() if base else {}
         described = (chip.with_defaults(**facts) for chip in chips)
-        while batch := list(islice(described, CHIPS_A_TASK * self.threads)):
+        while batch := list(islice(described, ITEMS_A_TASK * self.threads)):
             results = iter(self.process([c.loaded() for c in batch if c.is_complex], None))
             for chip in batch:
                 yield replace(chip, image=next(results).focused.image) if chip.is_complex else chip
@@ -181,60 +235,18 @@ class Chain:
         return recogniser.name(list(map(recogniser.query, chips, pixels)), self.backend.extractor)
 
 
-def _restart_threads() -> None:
-    """A forked process has none of its parent's threads, and would wait for them for ever."""
-    for chain in _OPEN_CHAINS:
-        chain._start_threads()
-
-
-_OPEN_CHAINS: WeakSet[Chain] = WeakSet()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_restart_threads)
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _tasks(items: Sequence[Item], threads: int, fewest: int) -> Iterator[Sequence[Item]]:
-    """Long tasks hand over the GIL least. They shrink at the end, so that no thread idles."""
-    start = 0
-    while left := max(0, len(items) - start):
-        size = max(fewest, min(CHIPS_A_TASK, -(-left // (2 * threads - 1))))
-        yield items[start : start + size]
-        start += size
-
-
 def _as_for(chip: Chip, recogniser: Recogniser | None) -> Chip:
     return chip.with_defaults(**recogniser.facts) if recogniser else chip
 
 
-def _each_failing_alone(
-    attempt: Callable[[Sequence[Chip]], list[Answer]],
-    failure: Callable[[Chip, str], Answer],
-    batch: Sequence[Chip],
-) -> list[Answer]:
-    """Whatever one chip raises becomes its own error, and does not cost its neighbours."""
-    try:
-        return attempt(batch)
-    except BackendError:
-        raise  # the device is at fault, and not the chip
-    except Exception as error:
-        if len(batch) == 1:
-            return [failure(batch[0], describe(error))]
-    return [_each_failing_alone(attempt, failure, [chip])[0] for chip in batch]
-
-
-def _as_scene(scene: Chip, gallery: Gallery | None) -> Chip:
-    scene = scene.with_defaults(**gallery.sensor.facts()) if gallery else scene
-    refuse_inverted(scene)
-    # Only the whole scene's geometry can say what it lacks.
-    return replace(scene, unlocated=why_unlocated(scene))
-
-
-def _in_whole_scene(chip: Chip, origin: tuple[int, int]) -> Chip:
-    assert chip.detection
-    return replace(chip, detection=chip.detection.shifted(*origin), origin=(0, 0))
+def _found_in(prepared: PreparedScene, chips: Iterable[Chip]) -> Iterator[Chip]:
+    """With what only their scene knows: where a window of it began, and how it was refocused."""
+    for chip in chips:
+        assert chip.detection
+        detection = msgspec.structs.replace(
+            chip.detection.shifted(*chip.origin), scene_correction_rad=prepared.correction_rad
+        )
+        yield replace(chip, detection=detection, origin=(0, 0))
 
 
 def _result(chip: Chip, focused: Focused, pixels: Pixels, named: Prediction | None) -> Result:

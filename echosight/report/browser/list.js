@@ -10,7 +10,7 @@ const FILTERS = {
   "Rejected": (contact) => verdictOf(contact) === "rejected",
   "Added": (contact) => contact.drawn,
   "Unknown": (contact) => !contact.row.error && labelOf(contact) === null,
-  "Refocused": (contact) => contact.row.focus_rounds,
+  "Refocused": ({ row }) => row.focus_rounds || row.scene_correction_rad,
   "Errors": (contact) => contact.row.error,
 };
 const CLASS_FILTER = "Class: ";
@@ -119,7 +119,8 @@ function tableRow(contact, colourOf) {
     verdictCell(contact),
     element("td", { className: "before" }, ...(row.focus_rounds
       ? [picture(card?.before, "Before refocusing"), card?.phase && curve(card.phase), note(correctionText(row))]
-      : [note(!contact.drawn && (contact.focus_reason ?? "left as it was"))])),
+      : [note(!contact.drawn && !row.scene_correction_rad && (contact.focus_reason ?? "left as it was"))]),
+      note(row.scene_correction_rad && `${row.scene_correction_rad.toFixed(1)} rad removed from its scene`)),
     element("td", { className: "example", title: row.example ?? "" },
       picture(examples.get(row.example), "The most similar example"), note(row.nearest)),
   ];

@@ -158,7 +158,7 @@ function start() {
   showSummary();
   const named = found.some(({ row }) => row.nearest);
   $("list").classList.toggle("none-named", !named);
-  $("list").classList.toggle("none-refocused", !found.some(({ row }) => row.focus_rounds));
+  $("list").classList.toggle("none-refocused", !found.some(FILTERS.Refocused));
   if (!named && found.some(({ row }) => !row.error)) {
     announce("No gallery was given, so nothing has a name. Name some contacts here, save the labels, and enrol them.");
   }

@@ -52,6 +52,8 @@ class Detection(msgspec.Struct, frozen=True):
     """Of its length on the ground, clockwise from true north, from 0 to 180."""
     height_m: float | None = None
     """From the length of its shadow."""
+    scene_correction_rad: float | None = None
+    """The root mean square of the phase that was removed from its scene, before the search."""
 
     @property
     def bounds(self) -> Box:
@@ -141,7 +143,7 @@ class Chip:
         if rows * columns > MAX_CHIP_PIXELS:
             raise InputError(
                 f"{rows:,} x {columns:,} is past the limit of {MAX_CHIP_PIXELS:,} pixels for one "
-                "chip; find the objects in it with --detect"
+                "chip; find the objects in it with --detect, or refocus it with `echosight focus`"
             )
         return self if isinstance(self.image, np.ndarray) else replace(self, image=self.image[:, :])
 

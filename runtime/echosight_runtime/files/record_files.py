@@ -20,16 +20,8 @@ COLUMNS = (
     *("latitude", "longitude", "time", "row", "column"),
     *("length_px", "width_px", "length_m", "width_m", "contrast_db"),
     *("focus_method", "focus_confidence", "focus_rounds", "focus_correction_rad", "error"),
-    *(
-        "sightings",
-        "number",
-        "score",
-        "orientation_deg",
-        "height_m",
-        *BOX_COLUMNS,
-        "unlocated",
-        "mission",
-    ),
+    *("sightings", "number", "score", "orientation_deg", "height_m", *BOX_COLUMNS),
+    *("unlocated", "mission", "scene_correction_rad"),
 )
 
 Row = Mapping[str, Any]

@@ -35,6 +35,8 @@ class BoxEnrolment:
     """Untaught."""
     extractor: Extractor
     refocused: Callable[[Iterable[Chip]], Iterator[Chip]]
+    prepared: Callable[[Chip], Chip]
+    """Gives a scene as it would be searched."""
 
     def gallery(
         self,
@@ -76,6 +78,7 @@ class BoxEnrolment:
             fingerprint = marked.fingerprint()
             earlier = taught.get(fingerprint)
             name = scene.id or (earlier.id if earlier else name)
+            scene = self.prepared(scene)
             marked = marked._replace(scene=scene).after(earlier)
             patches = kept_patches(marked, self.search)
             marks = tuple(
