@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from echosight.cli import daemon, demo, enroll, export, focus, hil, log, run, training
+from echosight.cli import daemon, demo, detector, enroll, export, focus, hil, log, run, training
 from echosight_runtime.errors import EchoSightError
 
 _EXTRAS = {
@@ -24,6 +24,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+training.train.command("detector")(detector.train_detector)
+training.evaluate.command("detect")(detector.evaluate_detector)
 for commands in (demo, focus, enroll, run, daemon, log, hil, training, export):
     app.add_typer(commands.app)
 
