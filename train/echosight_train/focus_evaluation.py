@@ -3,14 +3,14 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
 import numpy as np
 from scipy import fft
 
-from echosight_runtime.arrays import ComplexArray
+from echosight_runtime.arrays import ComplexArray, Rng
 from echosight_runtime.chain import Chain
 from echosight_runtime.data.chip import Chip
 from echosight_runtime.errors import InputError
@@ -27,6 +27,7 @@ from echosight_train.progress import progress
 BLURS_RAD = (0.0, 0.7, 1.5, 2.5)
 HARM = 0.05  # of coherence
 LARGEST_PX = 256
+TRIES = 20
 
 
 @dataclass(frozen=True)
@@ -63,15 +64,26 @@ class FocusScore(msgspec.Struct):
     after: list[float]
 
 
+def random_part(chip: Chip, largest_px: tuple[int, int], rng: Rng) -> ComplexArray:
+    """Upright, and at most so many pixels in range and in azimuth. Only that part is read."""
+    sides = largest_px[::-1] if chip.range_direction in ("left", "right") else largest_px
+    for _ in range(TRIES):  # a part may lie in a border that holds no data
+        top, left = (
+            rng.integers(max(x - y, 0) + 1) for x, y in zip(chip.shape, sides, strict=True)
+        )
+        part = chip.image[top : top + sides[0], left : left + sides[1]]
+        if np.mean(np.isfinite(part) & (part != 0)) > 0.9:
+            break
+    return complex_image(replace(chip, image=part), None).copy()
+
+
 def blurred_cases(chips: Sequence[Chip], count: int) -> list[Case]:
     """Copies under random motion errors, a quarter of them with none."""
     if not chips:
         raise InputError("there are no chips to evaluate on")
     rng, cases = np.random.default_rng(0), []
     for index, chosen in enumerate(rng.permutation(np.resize(rng.permutation(len(chips)), count))):
-        whole = complex_image(chips[chosen].loaded(), None)
-        top, left = (rng.integers(max(side - LARGEST_PX, 0) + 1) for side in whole.shape)
-        truth = whole[top : top + LARGEST_PX, left : left + LARGEST_PX].copy()
+        truth = random_part(chips[chosen], (LARGEST_PX, LARGEST_PX), rng)
         phasors, blur_rad = measure_carrier(truth).phasors, BLURS_RAD[index % 4]
         image = blurred(truth * phasors, blur_rad, rng) * phasors.conj()
         cases.append(Case(cropped(truth), cropped(image), cropped(phasors[None])[0], blur_rad))

@@ -15,7 +15,7 @@ from echosight_runtime.focus.scene.pga import pga_step
 from echosight_runtime.focus.scene.scene import Scene
 
 TERMS = 3
-NEAREST_ECHO_PX = 8
+NEAREST_ECHO_PX = 10
 # The mean square phase, in radians, that a sharp scene's own objects seldom mimic.
 LONG_BLUR = 1.0
 ECHOES = 0.012
@@ -35,10 +35,13 @@ def still_blurred(scene: Scene, phase: FloatArray) -> bool:
 
 
 def _echoes(phase: FloatArray, energy: FloatArray) -> float:
-    """The mean square of the phase's ripple, as its second difference over a short lag shows it."""
-    lag = len(phase) // (8 * NEAREST_ECHO_PX)
-    bend = phase[2 * lag :] - 2 * phase[lag:-lag] + phase[: -2 * lag]
-    return float(energy[lag:-lag] @ bend**2) / 6
+    """The mean square of the ripple that is left when a moving average is twice taken away."""
+    reach = len(phase) // (2 * NEAREST_ECHO_PX)
+    for _ in range(2):
+        running = phase.cumsum()
+        mean = (running[2 * reach + 1 :] - running[: -2 * reach - 1]) / (2 * reach + 1)
+        phase, energy = phase[reach + 1 : -reach] - mean, energy[reach + 1 : -reach]
+    return float(energy @ phase**2)
 
 
 def _smooth_blur(scene: Scene, lines: Lines, phase: FloatArray) -> bool:
