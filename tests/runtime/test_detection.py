@@ -48,12 +48,12 @@ def test_every_vehicle_is_found_once(pipeline, fleet, rng):
 
 def test_bands_tiles_and_threads_make_no_difference(pipeline, rng, monkeypatch):
     scene = Chip(wreck_site((1101, 803), rng).amplitude)
-    whole = pipeline.chain.search.objects(scene, -8)
+    whole = pipeline.chain.search(None).objects(scene, -8)
     monkeypatch.setattr(search, "BAND_PIXELS", 37 * 803)
     monkeypatch.setattr(pyramid, "CORE_PX", 320)
     monkeypatch.setattr(pyramid, "TILE_PX", 400)
     with echosight.Pipeline(threads=3, backend="onnxruntime") as threaded:
-        pieced = threaded.chain.search.objects(scene, -8)
+        pieced = threaded.chain.search(None).objects(scene, -8)
     assert len(whole.logits) > 10
     np.testing.assert_allclose(pieced.logits, whole.logits, atol=1e-3)
     np.testing.assert_allclose(pieced.edges, whole.edges, atol=1e-2)
@@ -84,7 +84,7 @@ def test_a_scene_past_the_limit_is_refused_unread(pipeline):
 
 def test_speckle_gives_no_more_false_alarms_than_stated(pipeline, rng):
     scene = Chip(clutter((2500, 2000), rng))
-    logits = pipeline.chain.search.objects(scene, Detector(100).least_logit).logits
+    logits = pipeline.chain.search(None).objects(scene, Detector(100).least_logit).logits
     for false_alarms in (0.05, 1, 10, 100):
         assert (logits >= Detector(false_alarms).least_logit).sum() <= 5 * false_alarms
 
