@@ -21,6 +21,8 @@ BAND_PIXELS = 2**22
 MAX_WIDTH_PX = 2**16
 """The limit on a scene's shorter side. Its longer side has none."""
 SAMPLE_BANDS, SAMPLE_ROWS = 5, 32
+SAMPLE_PIXELS = 2**19
+"""A scene no larger than this is its own sample."""
 COARSE_SHORTEST_PX = 26.0
 """Above the first level, shorter boxes are left to the finer level below."""
 FINE_LONGEST_PX = 116.0
@@ -82,6 +84,8 @@ class Search:
         features = self.features(tile)
         answers = self.head(features.reshape(-1, features.shape[2]), tile.level)
         cells = np.flatnonzero(answers[:, 0] >= least_logit)
+        if not len(cells):
+            return Boxes(np.empty((0, 4)), np.empty(0))
         rows, columns = np.divmod(cells, features.shape[1])
         edges = grid.decoded(answers[cells, 1:], rows, columns)
         kept = belongs((edges[:, 2:] - edges[:, :2]).max(axis=1), tile.level, levels)
@@ -123,6 +127,8 @@ def radiometry(scene: Chip) -> Radiometry:
     """Judged from a few bands, spread over the scene."""
     if scene.is_complex or (scene.image.dtype.kind == "u" and scene.scale != "decibels"):
         return Radiometry(scene.scale)
+    if scene.shape[0] * scene.shape[1] <= SAMPLE_PIXELS:
+        return Radiometry.of(unmasked(scene.image[:, :]), scene.scale)
     rows = scene.shape[is_turned(scene)]
     step = max(rows // SAMPLE_BANDS, SAMPLE_ROWS)
     tops = range((min(step, rows) - min(SAMPLE_ROWS, rows)) // 2, rows, step)
