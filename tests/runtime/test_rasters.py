@@ -19,7 +19,7 @@ from rasterio.transform import Affine
 from echosight import Chip, InputError, read
 from echosight_runtime.data.pixels import clean_pixels
 from echosight_runtime.files.readers import gdal
-from echosight_runtime.files.readers.files import open_chips
+from echosight_runtime.files.readers.files import files_behind, open_chips
 from echosight_runtime.files.readers.folders import image_files
 
 IMAGE, VV, VH = speckle(), sea(), sea(seed=1) / 5
@@ -241,6 +241,7 @@ def test_a_world_file_and_its_projection_locate_a_picture(tmp_path, name, world)
     (tmp_path / "a.prj").write_text(rasterio.CRS.from_epsg(32631).to_wkt(version="WKT1_ESRI"))
     assert off_m(read(tmp_path / name)[0], 0.5, -0.5, 3, 0) < 0.01
     assert image_files([tmp_path]) == [tmp_path / name]
+    assert set(files_behind(tmp_path / name)) == set(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))

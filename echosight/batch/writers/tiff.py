@@ -1,5 +1,6 @@
 """GeoTIFF, with a page for each image."""
 
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -45,23 +46,27 @@ def write(job: Job, draft: Path) -> None:
 def _write_page(draft: Path, image: Any, profile: Profile, tags: dict[str, str]) -> None:
     rows, columns = image.shape
     nodata = np.nan if image.dtype.kind == "f" else None
-    # GDAL holds written tiles in its cache, which by default is a twentieth of the memory.
-    with (
-        environment(GDAL_PAM_ENABLED="NO", GDAL_CACHEMAX=2**26),
-        gdal_name(draft) as name,
-        rasterio.open(
-            name, "w", "GTiff", columns, rows, 1, dtype=image.dtype, nodata=nodata, **profile
-        ) as dataset,
-    ):
-        dataset.update_tags(**tags)
-        for down, across, values in blocks(image):
-            dataset.write(values, 1, window=Window.from_slices(down, across))
+    profile |= {"dtype": image.dtype, "nodata": nodata}
+    with environment(GDAL_PAM_ENABLED="NO"), gdal_name(draft) as name:
+        pieces = blocks(image)
+        with rasterio.open(name, "w", "GTiff", columns, rows, 1, **profile) as dataset:
+            dataset.update_tags(**tags)
+            for piece in pieces if profile["append_subdataset"] == "YES" else islice(pieces, 1):
+                _put(dataset, *piece)
+        # GDAL keeps what is written in memory until the file is closed.
+        for piece in pieces:
+            with rasterio.open(name, "r+", "GTiff") as dataset:
+                _put(dataset, *piece)
+
+
+def _put(dataset: Any, rows: slice, columns: slice, values: Any) -> None:
+    dataset.write(values, 1, window=Window.from_slices(rows, columns))
 
 
 def _from_page(job: Job, page: Page) -> tuple[Profile, dict[str, str]]:
     """A page's own georeferencing and metadata, for its pixels as turned and windowed."""
     top, left = job.chip.origin
-    with RasterFile(job.source, "GTiff").opened(page.prefix) as dataset:
+    with RasterFile(job.source, "GTiff").opened(page.later) as dataset:
         turn = Affine(*to_stored(page.orientation, dataset.shape)[:2].ravel())
         to_source = turn * Affine.translation(left, top)
         (points, crs), rpcs, tags = dataset.gcps, dataset.rpcs, dataset.tags()

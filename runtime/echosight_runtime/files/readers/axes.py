@@ -118,12 +118,12 @@ def _are_iq(stored: Stored, head: tuple[int, ...], bands: Sequence[str | None]) 
     above, below = (pairs > 0).mean(axis=0), (pairs < 0).mean(axis=0)
     if not bands:  # a bare array's pairs are I/Q by convention, even if it simulates no noise
         return bool((np.minimum(above, below) >= 0.05 * np.maximum(above, below)).all())
-    spreads = np.abs(pairs).mean(axis=0)
-    about_zero = np.minimum(above, below) > 0.4 * np.maximum(above, below)
-    # Denoised powers lie about zero too, but their tails are on one side.
-    tails = np.abs(np.percentile(pairs, [2, 98], axis=0))
-    balanced = tails.min(axis=0) > 0.6 * tails.max(axis=0)
-    return bool(about_zero.all() and balanced.all() and spreads.min() > 0.6 * spreads.max())
+    about_zero = np.minimum(above, below) > 0.35 * np.maximum(above, below)
+    spreads = np.percentile(np.abs(pairs), 60, axis=0)
+    # Denoised powers lie about zero too, but have a floor below, and a long tail above.
+    least, low, high = np.percentile(pairs, [0, 2, 98], axis=0)
+    floored = (least > 1.5 * low) & (high > -1.5 * low)
+    return bool(about_zero.all() and spreads.min() > 0.5 * spreads.max() and not floored.all())
 
 
 def _as_floats(piece: Array) -> Array:

@@ -33,16 +33,17 @@ def beside(path: Path, *suffixes: str) -> list[Path]:
 
 def has_companions(path: Path) -> bool:
     """Whether a copy of the file alone would say less."""
-    return bool(_describing(path) or beside(path, ".msk"))
+    return bool(describing(path) or beside(path, ".msk"))
 
 
-def _describing(path: Path) -> list[Path]:
+def describing(path: Path) -> list[Path]:
+    """Its world file and its `.aux.xml`, which GDAL reads."""
     ending = path.suffix[1:].lower()
     return beside(path, ".aux.xml", ".wld", f".{ending}w", f".{ending[:1]}{ending[-1:]}w")
 
 
 def read_companions(path: Path, driver: str) -> Companions:
-    found = _describing(path)
+    found = describing(path)
     if not found:
         return Companions()
     from echosight_runtime.files.readers.gdal import with_companions

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -15,6 +16,9 @@ from echosight_runtime.data.geometry import Cutout
 from echosight_runtime.data.lazy_image import LazyImage
 from echosight_runtime.errors import InputError
 from echosight_runtime.files.readers import formats
+from echosight_runtime.files.readers.companions import beside, describing
+from echosight_runtime.files.readers.folders import SAFE_MANIFEST
+from echosight_runtime.files.readers.snap import complex_parts
 from echosight_runtime.files.readers.stored import Choice, band_index
 
 MAX_SCENE_PIXELS = 2**32
@@ -27,8 +31,11 @@ def file_format(path: Path) -> str:
         return formats.file_format(path)
 
 
-def open_chips(path: Path, choice: Choice = Choice()) -> list[Chip]:
-    """The chips in a file, their pixels not yet read. Errors do not name the file."""
+def open_chips(path: Path, choice: Choice = Choice(), **defaults: Any) -> list[Chip]:
+    """The chips in a file, their pixels not yet read. Errors do not name the file.
+
+    `defaults` stand for what the file does not say. They describe the scene, not its window.
+    """
     name = file_format(path)
     with explained(name):
         reader = importlib.import_module(f"{__package__}.{name}")
@@ -51,7 +58,7 @@ def open_chips(path: Path, choice: Choice = Choice()) -> list[Chip]:
             id=prefix if len(chips) == 1 else f"{prefix}#{index}",
             source=str(path),
             **stated,
-        )
+        ).with_defaults(**defaults)
         for index, chip in enumerate(chips)
     ]
     return [_windowed(chip, *choice.window) for chip in chips] if choice.window else chips
@@ -66,6 +73,19 @@ def read_chips(path: Path, choice: Choice = Choice()) -> list[Chip]:
 
 def sidecar_path(path: Path) -> Path:
     return path.parent / (path.name + SIDECAR_SUFFIX)
+
+
+def files_behind(path: Path) -> list[Path]:
+    """Every file that reading this one may read. If none has changed, nor has what it gives."""
+    found = [path, *beside(path, ".hdr", ".prj", ".msk"), *describing(path)]
+    if path.name == SAFE_MANIFEST:
+        found += sorted([*path.parent.glob("measurement/*"), *path.parent.glob("annotation/*.xml")])
+    elif path.suffix == ".dim":
+        found += sorted(path.with_suffix(".data").glob("*.img"))
+    elif path.suffix == ".img":
+        found += complex_parts(path) or ()
+    sidecar = sidecar_path(path)
+    return found + [sidecar] * os.path.isfile(sidecar)  # noqa: PTH113
 
 
 @contextmanager

@@ -5,7 +5,9 @@ import threading
 import warnings
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import lru_cache
+from html import escape
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,6 +15,7 @@ from typing import Any
 import numpy as np
 import rasterio
 from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
+from rasterio.io import MemoryFile
 from rasterio.session import DummySession
 from rasterio.windows import Window
 
@@ -30,9 +33,34 @@ _CONFIGURATION = {
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
 
-def environment(**options: str | int) -> Any:
+def environment(**options: str) -> Any:
     """Inside it, GDAL's messages go to the log and not to the terminal."""
     return rasterio.Env(session=DummySession(), **_CONFIGURATION | options)
+
+
+@dataclass(frozen=True)
+class LaterPage:
+    """A TIFF page after the first. GDAL's own way to one walks all the others, at every opening."""
+
+    patches: tuple[tuple[int, bytes], ...]
+    """Bytes to lay over the file, in order, so that this seems to be its only page."""
+
+    def description(self, name: str, size: int) -> bytes:
+        """Of the patched file, for GDAL's /vsisparse/."""
+        regions, at = [], 0
+        for offset, patch in (*self.patches, (size, b"")):
+            regions.append(
+                f"<SubfileRegion><Filename>{escape(name)}</Filename>"
+                f"<DestinationOffset>{at}</DestinationOffset><SourceOffset>{at}</SourceOffset>"
+                f"<RegionLength>{offset - at}</RegionLength></SubfileRegion>"
+            )
+            regions += [
+                f"<ConstantRegion><DestinationOffset>{place}</DestinationOffset>"
+                f"<RegionLength>1</RegionLength><Value>{value}</Value></ConstantRegion>"
+                for place, value in enumerate(patch, offset)
+            ]
+            at = offset + len(patch)
+        return f"<VSISparseFile>{''.join(regions)}</VSISparseFile>".encode()
 
 
 class RasterFile:
@@ -41,16 +69,21 @@ class RasterFile:
     def __init__(self, path: Path, driver: str, member: str | None = None) -> None:
         self.path, self._driver, self._member = path.absolute(), driver, member
         self._lock = threading.Lock()
-        self._held = lru_cache(2)(lambda prefix, process: self._open(prefix))  # image and mask
+        self._held = lru_cache(2)(lambda page, process: self._open(page))  # image and mask
 
     @contextmanager
-    def opened(self, prefix: str = "") -> Iterator[Any]:
-        """`prefix` picks a page, in GDAL's syntax."""
-        with environment(), self._open(prefix) as dataset:
+    def opened(self, page: LaterPage | None = None) -> Iterator[Any]:
+        with environment(), self._open(page) as dataset:
             yield dataset
 
     def read(
-        self, prefix: str, rows: slice, columns: slice, like: Array, row_bytes: int, hold: bool
+        self,
+        page: LaterPage | None,
+        rows: slice,
+        columns: slice,
+        like: Array,
+        row_bytes: int,
+        hold: bool,
     ) -> Array:
         """Every band of a window, as (rows, columns, bands), with the type and bands of `like`.
 
@@ -61,21 +94,24 @@ class RasterFile:
         bands = np.empty((len(like), *np.maximum(shape, 0)), like.dtype)
         if bands.size and (hold or self._member):
             with self._lock, environment():
-                _read_into(bands, self._held(prefix, os.getpid()), rows.start, columns.start)
+                _read_into(bands, self._held(page, os.getpid()), rows.start, columns.start)
         elif bands.size:
             step = max(1024, _PIECE_BYTES // row_bytes)
             for top in range(0, shape[0], step):
-                with self.opened(prefix) as dataset:
+                with self.opened(page) as dataset:
                     _read_into(bands[:, top : top + step], dataset, rows.start + top, columns.start)
         return np.moveaxis(bands, 0, -1)
 
-    def _open(self, prefix: str) -> Any:
+    def _open(self, page: LaterPage | None) -> Any:
         with ExitStack() as stack:
             name = stack.enter_context(gdal_name(self.path))
             if self._member:
                 name = f"/vsizip/{{{name}}}/{self._member}"
+            if page:
+                sparse = MemoryFile(page.description(name, self.path.stat().st_size), ext=".xml")
+                name = f"/vsisparse/{stack.enter_context(sparse).name}"
             try:
-                dataset = rasterio.open(prefix + name, driver=self._driver)
+                dataset = rasterio.open(name, driver=self._driver)
             except RasterioIOError as error:
                 if "missing codec" not in str(error):
                     raise
@@ -84,7 +120,7 @@ class RasterFile:
                     f"({str(error).rpartition('missing ')[2].rstrip('.')}); "
                     "save it with LZW, Deflate or ZSTD"
                 ) from error
-        if "OVERVIEWS" in map(str.upper, dataset.tag_namespaces()):
+        if dataset.tags(ns="OVERVIEWS"):
             dataset.close()
             raise InputError("it names another file as its overview; save a copy without that")
         return dataset

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any
 
 import numpy as np
 
@@ -52,8 +51,8 @@ _CURVES = {
     "rainbow": "8000ff 622ffe 445cfb 2686f5 08acee 17cbe4 34e4d9 52f5cb 70febc "
     "8efeac acf59a cbe486 e8cb72 ffac5c ff8646 ff5c2f ff2f18 ff0000",
 }
-_EXACT, _BLURRED, _SMEARED = 3.0, 16.0, 26.0
-"""How far colours may lie from a palette, on average: lossless, lossy, and lossy of all hues."""
+_EXACT_MISFIT = 3.0
+"""How far a lossless picture's colours may lie from its palette, on average."""
 _COMPARED_COLOURS = 96
 
 
@@ -68,23 +67,24 @@ class Palette:
         """Whether a higher level is always brighter."""
         return bool((np.diff(self.colours[::5] @ LUMINANCE) > 0).all())
 
+    @property
+    def lossy_misfit(self) -> float:
+        """JPEG mixes hues. Luminance then does as well for a palette that starts from black."""
+        if not self.brightens:
+            return 26.0
+        return 16.0 if self.colours[0].max() > 30 else _EXACT_MISFIT
+
     def levels(self, colours: Array, lossy: bool) -> Array:
         """From (rows, columns, 3) to grey levels."""
+        from scipy.spatial import KDTree
+
         if lossy and self.brightens:  # compression spares brightness, and smears hue
             ramp = np.maximum.accumulate(self.colours @ LUMINANCE)
             return np.interp(colours @ LUMINANCE, ramp, np.arange(256)).round().astype(np.uint8)
         used, where = np.unique(_packed(colours).ravel(), return_inverse=True)
-        nearest = self._tree.query(_unpacked(used) @ _BRIGHTNESS_FIRST)[1]
+        weights = np.c_[np.eye(3), (8 if lossy else 2) * LUMINANCE]
+        nearest = KDTree(self.colours @ weights).query(_unpacked(used) @ weights)[1]
         return nearest.astype(np.uint8)[where].reshape(colours.shape[:2])
-
-    @cached_property
-    def _tree(self) -> Any:
-        from scipy.spatial import KDTree
-
-        return KDTree(self.colours @ _BRIGHTNESS_FIRST)
-
-
-_BRIGHTNESS_FIRST = np.c_[np.eye(3), 2 * LUMINANCE]
 
 
 def palette_of(sample: Array, lossy: bool) -> Palette | None:
@@ -102,11 +102,8 @@ def palette_of(sample: Array, lossy: bool) -> Palette | None:
     # The worst tenth may be lettering.
     misfits = np.sort(distances, axis=0)[: len(colours) * 9 // 10].mean(axis=0)
     best = int(misfits.argmin())
-    palette, limit = _palettes()[best], _EXACT
-    # Luminance serves for a palette that starts from black, and many others resemble those.
-    if lossy and palette.colours[0].max() > 30:
-        limit = _BLURRED if palette.brightens else _SMEARED
-    return palette if misfits[best] < limit else None
+    palette = _palettes()[best]
+    return palette if misfits[best] < (palette.lossy_misfit if lossy else _EXACT_MISFIT) else None
 
 
 @cache

@@ -10,7 +10,7 @@ from echosight_runtime.arrays import Array, BoolArray
 from echosight_runtime.data.chip import Chip
 from echosight_runtime.data.lazy_image import LazyImage
 from echosight_runtime.files.readers.axes import images
-from echosight_runtime.files.readers.gdal import RasterFile, numpy_type
+from echosight_runtime.files.readers.gdal import LaterPage, RasterFile, numpy_type
 from echosight_runtime.files.readers.palettes import LUMINANCE
 from echosight_runtime.files.readers.rendering import Rendering
 from echosight_runtime.files.readers.stored import Choice, Index, Stored
@@ -124,10 +124,11 @@ class Raster:
     def _picture(self, choice: Choice, facts: dict[str, Any]) -> Chip:
         """Grey levels, from whatever colours stand for them."""
         rows, columns = self.samples.shape[:2]
-        shown = self._bands(self.samples.dtype, lambda index: self._colours(self._raw(index)))
         rendering = Rendering(inverted=choice.echoes == "dark")
         if self.samples.dtype == np.uint8:
-            shown = replace(shown, shape=(rows, columns, 3 if self._is_tinted else 1))
+            shown = Stored(
+                (rows, columns, 3 if self._is_tinted else 1), self.samples.dtype, self._shown
+            )
             small = rows * columns <= _MAX_FRAMED_PIXELS
             if small:
                 whole = shown.read((slice(0, rows), slice(0, columns)))
@@ -156,13 +157,21 @@ class Raster:
     def _is_tinted(self) -> bool:
         return self.is_colour or self.palette is not None
 
+    def _shown(self, index: Index) -> Array:
+        """Black where there is no data."""
+        raw = self.samples.read((*index[:2], slice(None)))
+        colours = self._colours(raw[..., : len(self.names)])
+        return colours * ~self._gaps(raw, index)[..., None] if self._has_gaps else colours
+
     def _colours(self, raw: Array) -> Array:
         if self.palette is not None:
             return (self.palette >> 8).astype(np.uint8)[raw[..., 0]]
         return raw if self.white is None else self.white - raw
 
 
-def gdal_samples(file: RasterFile, dataset: Any, prefix: str = "", strip_rows: int = 0) -> Stored:
+def gdal_samples(
+    file: RasterFile, dataset: Any, page: LaterPage | None = None, strip_rows: int = 0
+) -> Stored:
     """`strip_rows` is the height of a TIFF's strips, which GDAL understates when it is large."""
     (rows, columns), (tall, wide) = dataset.shape, dataset.block_shapes[0]
     like = np.empty(dataset.count, numpy_type(dataset))
@@ -170,7 +179,7 @@ def gdal_samples(file: RasterFile, dataset: Any, prefix: str = "", strip_rows: i
     hold = compressed and max(tall, min(strip_rows, rows)) * wide >= _LARGE_BLOCK_PIXELS
 
     def read(index: Any) -> Array:
-        return file.read(prefix, index[0], index[1], like, columns * like.nbytes, hold)
+        return file.read(page, index[0], index[1], like, columns * like.nbytes, hold)
 
     return Stored((rows, columns, len(like)), like.dtype, read)
 

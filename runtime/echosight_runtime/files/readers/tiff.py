@@ -13,7 +13,7 @@ from echosight_runtime.data.chip import Chip
 from echosight_runtime.errors import InputError
 from echosight_runtime.files.readers.axes import MAX_STACKED
 from echosight_runtime.files.readers.companions import beside, read_companions
-from echosight_runtime.files.readers.gdal import RasterFile
+from echosight_runtime.files.readers.gdal import LaterPage, RasterFile
 from echosight_runtime.files.readers.georeferencing import dataset_facts
 from echosight_runtime.files.readers.orientation import oriented
 from echosight_runtime.files.readers.raster import Raster, gdal_samples
@@ -26,8 +26,8 @@ _MIN_IS_WHITE, _PALETTE = 0, 3
 
 @dataclass(frozen=True)
 class Page:
-    prefix: str
-    """What GDAL needs before the file's name, to open this page."""
+    later: LaterPage | None
+    """None for the first."""
     tags: Any
     mask: "Page | None" = None
 
@@ -37,7 +37,7 @@ class Page:
 
     def samples(self, file: RasterFile, dataset: Any) -> Stored:
         tall = 0 if Tag.TileLength in self.tags else self.tags.get(Tag.RowsPerStrip, 2**32)
-        return gdal_samples(file, dataset, self.prefix, tall)
+        return gdal_samples(file, dataset, self.later, tall)
 
 
 def read(path: Path, choice: Choice) -> list[Chip]:
@@ -45,9 +45,9 @@ def read(path: Path, choice: Choice) -> list[Chip]:
     chosen, choice = chosen_pages(path, choice)
     chips = []
     for page in chosen:
-        with file.opened(page.prefix) as dataset:
+        with file.opened(page.later) as dataset:
             raster = _with_colours(Raster.of(dataset, page.samples(file, dataset)), page.tags)
-            facts = (not page.prefix and companions.facts) or dataset_facts(dataset)
+            facts = (not page.later and companions.facts) or dataset_facts(dataset)
         raster = replace(raster, mask=_mask(file, page, raster.samples.shape[:2]))
         if companions.nodata is not None:
             raster = replace(raster, nodata=companions.nodata)
@@ -78,6 +78,7 @@ def directories(path: Path) -> Iterator[Page]:
         # Pillow knows BigTIFF only by its little-endian signature.
         header = b"II+\0" + start[4:] if b"+" in start[2:4] else start[:8]
         offset = TiffImagePlugin.ImageFileDirectory_v2(header, prefix=start[:2]).next
+        width = len(header) // 2  # of a pointer, in bytes
         seen: set[int] = set()
         while offset and offset not in seen:
             if offset >= size:
@@ -89,7 +90,9 @@ def directories(path: Path) -> Iterator[Page]:
             tags.load(stream)
             if (lacking := _end_of_pixels(tags) - size) > 0:
                 raise InputError(f"truncated: {lacking:,} bytes of its pixels are missing")
-            yield Page(f"GTIFF_DIR:off:{offset}:" if seen else "", tags)
+            pointer = offset.to_bytes(width, "little" if start[:2] == b"II" else "big")
+            patches = (width, pointer), (stream.tell() - width, bytes(width))  # first, and next
+            yield Page(LaterPage(patches) if seen else None, tags)
             seen.add(offset)
             offset = tags.next
 
@@ -114,11 +117,11 @@ def _with_colours(raster: Raster, tags: Any) -> Raster:
 def _mask(file: RasterFile, page: Page, shape: tuple[int, ...]) -> Stored | None:
     """From the file's own mask page, or from the `.msk` file that GDAL writes beside it."""
     mask = page.mask
-    if not (mask or page.prefix) and (outside := beside(file.path, ".msk")):
-        file, mask = RasterFile(outside[0], "GTiff"), Page("", {Tag.RowsPerStrip: 0})
+    if not (mask or page.later) and (outside := beside(file.path, ".msk")):
+        file, mask = RasterFile(outside[0], "GTiff"), Page(None, {Tag.RowsPerStrip: 0})
     if mask is None:
         return None
-    with file.opened(mask.prefix) as dataset:
+    with file.opened(mask.later) as dataset:
         if dataset.shape != shape:
             raise InputError(f"its mask is {dataset.shape}, and its image {shape}")
         return mask.samples(file, dataset)
