@@ -107,7 +107,10 @@ def _radar_summary(records: list[Record], planted: list[Planted]) -> str:
     }
     strangers = [record for each, record in found.items() if each.name == STRANGER]
     right = sum(record.label == each.name for each, record in found.items())
-    refocused = sum(bool(record.focus and record.focus.rounds) for record in records)
+    refocused = sum(
+        bool((r.focus and r.focus.rounds) or (r.detection and r.detection.scene_correction_rad))
+        for r in records
+    )
     return (
         f"radar: found {len(found)} of {len(planted)} with {len(records) - len(found)} false "
         f"alarms, and refocused {refocused}\n"

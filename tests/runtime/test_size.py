@@ -90,3 +90,15 @@ def test_a_box_with_nothing_bright_in_it_gives_its_own_size(fill):
         BOXED, Chip(np.full((130, 140), fill, float), range_direction="up", pixel_spacing=2)
     )
     assert (found.length_m, found.width_m) == pytest.approx((80, 40), abs=1)
+
+
+def test_bright_ground_in_a_loose_box_is_not_taken_for_the_object(rng):
+    image = block(rng, 30)
+    tight = sized(BOXED, in_slant_plane(image))
+    image[100:110, 80:92] *= 4
+    image[155:165, 105:135] *= 4
+    loose = sized(Detection(0, 0, 1, 1, 0, box=(70, 90, 150, 170)), in_slant_plane(image))
+    assert (loose.length_m, loose.width_m) == pytest.approx(
+        (tight.length_m, tight.width_m), abs=0.5
+    )
+    assert loose.position.distance_m(tight.position) < 0.3

@@ -15,7 +15,7 @@ from echosight_runtime.data.pixels import Pixels, clean_pixels
 from echosight_runtime.errors import InputError
 from echosight_runtime.measuring.ground import Ground
 from echosight_runtime.measuring.outline import highlight, line_ends, smallest_rectangle
-from echosight_runtime.measuring.shadow import Shadow, find_shadow
+from echosight_runtime.measuring.shadow import DARK, Shadow, find_shadow
 from echosight_runtime.recognition.clutter import clutter_level, for_kernels
 
 LONGEST_SHADOW_PX, LONGEST_SHADOW_BOXES = 256, 2
@@ -28,6 +28,9 @@ HEIGHT_QUANTILE = 0.8
 ECHO_HEIGHT = 0.8
 """The share of an object's height at which its echoes arise."""
 STEEPEST_LAYOVER = 1.5
+SHADOWED_SHARE = 0.6
+"""A shadow bounds an object along the track if it is so long, against the highlight."""
+OTHER_SIDE_SHARE = 0.15
 _ANGLES = np.radians(np.arange(0, 360, 15))
 _CIRCLE = np.c_[np.cos(_ANGLES), np.sin(_ANGLES)] / 2
 """Stretched to fit its box, this stands for an object that has no highlight to measure."""
@@ -47,6 +50,9 @@ class Surroundings:
 
     def pixels(self, cells: Array) -> FloatArray:
         return self.corner + cells @ self.steps
+
+    def range_cell(self, pixel: FloatArray) -> int:
+        return math.ceil((pixel - self.corner) @ self.steps[1] / (self.steps[1] @ self.steps[1]))
 
 
 class _Axis(NamedTuple):
@@ -95,6 +101,8 @@ def _measure(detection: Detection, image: Chip, origin: FloatArray) -> Detection
     points, height_m = middle + _CIRCLE * span, None
     if around := _surroundings(image, box, outward):
         bright = highlight(around.contrast, *around.box)
+        if (track := ground.track()) is not None:
+            _keep_to_one_side(bright, around, around.range_cell(track))
         cells = line_ends(bright)
         if outward and (shadow := _shadow(around, cells)):
             height_m = _height_m(shadow, around, ground, outward)
@@ -177,6 +185,15 @@ def _coarser(lines: FloatArray, cell: int) -> FloatArray:
     return cells.mean(axis=(1, 3))
 
 
+def _keep_to_one_side(bright: BoolArray, around: Surroundings, track: int) -> None:
+    """A loose box can reach over the track, but an object that did would cast shadows both ways."""
+    first, near, stop, _ = around.box
+    if track > near:
+        dark = (around.contrast[first:stop] > 0) & (around.contrast[first:stop] < DARK[0])
+        if dark[:, :track].sum() < OTHER_SIDE_SHARE * dark.sum():
+            bright[:, :track] = False
+
+
 def _shadow(around: Surroundings, bright_cells: FloatArray) -> Shadow | None:
     first, near, stop, far = around.box
     near = int(bright_cells[:, 1].min()) if len(bright_cells) else near
@@ -186,9 +203,14 @@ def _shadow(around: Surroundings, bright_cells: FloatArray) -> Shadow | None:
 
 def _up_to(shadow: Shadow, bright: BoolArray) -> Array:
     """An object's cells. A flat top can be as grey as the ground, but it ends where the shadow
-    begins; and what is bright beyond that is ground again.
+    begins. What is bright beyond that is ground again, and so is what casts no shadow beside it.
     """
     limits = np.full((len(bright), 1), np.inf)
+    first, last = shadow.lines[0], shadow.lines[-1]
+    lit = np.flatnonzero(bright.any(axis=1))
+    if len(lit) and last - first >= SHADOWED_SHARE * (lit[-1] - lit[0]):
+        slack = 3 + (last - first) // 40
+        limits[: max(first - slack, 0)] = limits[last + slack + 1 :] = 0
     limits[shadow.lines, 0] = shadow.starts
     cells = line_ends(bright & (np.arange(bright.shape[1]) < limits))
     steady = np.abs(shadow.starts - ndimage.median_filter(shadow.starts, 5, mode="mirror")) <= 2

@@ -60,10 +60,15 @@ class Ground:
 
     def outward(self, pixel: FloatArray) -> Direction | None:
         """Where shadows point, if the scene has two sides."""
-        if not (is_two_sided(self.geometry) and (starboard := self.scene.range_direction)):
+        if (track := self.track()) is None or not (starboard := self.scene.range_direction):
             return None
-        offset = pixel + self.corner - (np.array(self.scene.shape) - 1) / 2
-        return starboard if offset @ STEPS[starboard] >= 0 else OPPOSITE[starboard]
+        return starboard if (pixel - track) @ STEPS[starboard] >= 0 else OPPOSITE[starboard]
+
+    def track(self) -> FloatArray | None:
+        """A pixel on the track, if the scene has two sides."""
+        if not is_two_sided(self.geometry):
+            return None
+        return (np.array(self.scene.shape) - 1) / 2 - self.corner
 
     def metres(self, pixel: FloatArray, span: FloatArray) -> FloatArray | None:
         """(2, 2): north and east for a step of one row, and of one column, over `span`."""

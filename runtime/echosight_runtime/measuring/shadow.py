@@ -12,6 +12,8 @@ DARK = (0.5, 0.7)
 LEAST_DARKNESS = 0.9
 """Pixels of shadow times their depth below the threshold, on one line. Speckle seldom has more."""
 BRIGHTEST = 2.5
+LEAST_PART = 0.15
+"""A separate patch with less than this share of the darkest one's darkness is ground."""
 LEAST_SHARE = 0.3
 """Of an object's lines, at least so many must have a shadow."""
 
@@ -46,8 +48,15 @@ def find_shadow(contrast: FloatArray, latest_start: int) -> Shadow | None:
     darkness = sums - np.minimum.accumulate(before, axis=1)
     ends = darkness.argmax(axis=1)
     starts = np.where(places <= ends[:, None], before, np.inf).argmin(axis=1)
-    lines = np.flatnonzero(darkness.max(axis=1) >= LEAST_DARKNESS)
+    lines = _main_lines(darkness.max(axis=1))
     if len(lines) < max(2, LEAST_SHARE * len(smooth)):
         return None
     ended = np.where(ends < reach - 2, ends - 0.5, np.nan)
     return Shadow(lines, starts[lines] - 0.5, ended[lines])
+
+
+def _main_lines(darkness: FloatArray) -> IntArray:
+    lines = np.flatnonzero(darkness >= LEAST_DARKNESS)
+    patches = np.cumsum(np.diff(lines, prepend=lines[:1]) > 2)
+    totals = np.bincount(patches, darkness[lines], 1)
+    return lines[totals[patches] >= LEAST_PART * totals.max()]
