@@ -76,7 +76,11 @@ def measurements(aperture, first, second):
     one, other = (_line_costs(spectra, phase) for phase in (first, second))
     falls, floors = one - other, np.resize([0.05, 1, 20], 10)
     misfits = [_misfits(spectra, phase, aperture.basis) for phase in (first, second)]
-    power = np.abs(spectra[0]) ** 2
+    power, energies = np.abs(spectra[0]) ** 2, bins * (np.abs(spectra) ** 2).sum(-1).ravel()
+    squares = np.log([np.sum(np.abs(images(spectra, phase)) ** 4) for phase in (first, second)])
+    of_points = np.log(energies @ energies / (weight @ weight) / bins)
+    terms = (aperture.basis[:4] * weight @ (second - first)) ** 2
+    shares = [terms[0], terms[1:].sum(), max(weight @ (second - first) ** 2 - terms.sum(), 0)]
     return {
         "cost_fall": _compress(falls.sum(1) / 4) / 2,
         "significance": 0.4 * falls.sum(1) / np.sqrt((falls**2).sum(1) + 1e-3),
@@ -88,7 +92,21 @@ def measurements(aperture, first, second):
         "roughness": _roughness(second - first, weight),
         "narrowness": 1 + np.log(weight @ weight * bins),
         "line_likeness": 5 * (np.sqrt(power[1:] * power[:-1]).sum() / power[1:].sum() - 0.8),
+        "bright_fall": _compress(falls @ energies / energies.sum()) / 2,
+        "sharpness": 0.7 * np.r_[squares.mean() - of_points + 2, _compress(5 * np.diff(squares))],
+        "brightness": np.log(energies.mean() / bins) / 2,
+        "bright_lines": 0.7 * np.log(np.mean(energies**2) / energies.mean() ** 2),
+        "spectrum_ripple": np.r_[
+            _ripple(weight, 1), _ripple(weight, int(1 / (weight @ weight) / 6 + 1))
+        ],
+        "phase_terms": 0.4 * np.log(np.array(shares) + 0.01) + 0.7,
     }
+
+
+def _ripple(weight, lag):
+    amplitude = np.sqrt(weight)
+    bends = np.roll(amplitude, lag) - 2 * amplitude + np.roll(amplitude, -lag)
+    return np.log(bends @ bends + 1e-4) / 2 + 1.5
 
 
 def _compress(values):

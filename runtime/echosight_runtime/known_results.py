@@ -39,6 +39,12 @@ MEASUREMENTS = {
     "roughness": 1.0441,
     "narrowness": 1.4159,
     "line_likeness": 1.0193,
+    "bright_fall": 1.3819,
+    "sharpness": 1.1738,
+    "brightness": 0.4723,
+    "bright_lines": 0.7843,
+    "spectrum_ripple": 0.3882,
+    "phase_terms": 1.1443,
 }
 # The same of each quarter of the extractor's window, as the extractor was trained on it.
 WINDOW_QUARTERS = (0.4276, 0.4323, 0.4485, 0.4827)

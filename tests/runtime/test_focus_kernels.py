@@ -20,7 +20,7 @@ from echosight_runtime.focus import pixel_cost
 from echosight_runtime.focus.correction import remove_phase
 from echosight_runtime.focus.estimators import ESTIMATORS
 from echosight_runtime.focus.estimators.likelihood import PRIOR_RAD
-from echosight_runtime.focus.evidence import corrected_versions
+from echosight_runtime.focus.evidence import corrected_versions, given_versions
 from echosight_runtime.focus.judge import Judge
 from echosight_runtime.focus.measurements import EVIDENCE, PAIR
 from echosight_runtime.focus.phase import without_shift
@@ -174,6 +174,17 @@ def test_the_judges_evidence_is_numpys(aperture, phase):
         for name, value in expected.items():
             found = evidence[first, second].view(PAIR)[name][0]
             np.testing.assert_allclose(found, value, atol=3e-3, err_msg=name)
+
+
+def test_two_images_of_any_gains_give_the_evidence_of_the_phase_between_them(aperture):
+    phase = without_shift((20 * fft.fftfreq(aperture.bins) ** 2).astype("f4"), aperture.weight)
+    corrected = aperture.corrected(phase)
+    halved = aperture._replace(spectra=aperture.spectra / 2)
+    given = given_versions(halved, corrected._replace(spectra=corrected.spectra * 2), (32, 64))
+    known = corrected_versions(aperture, np.stack([0 * phase, phase]), (32, 64))
+    assert given.coherence == pytest.approx(1, abs=1e-4)
+    np.testing.assert_allclose(given.windows, known.windows, atol=1e-3)
+    np.testing.assert_allclose(given.evidence, known.evidence, atol=0.03)
 
 
 @pytest.mark.parametrize("inputs", [10, 10 + 30, 10 + EVIDENCE])

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from echosight_runtime.acceleration.compiled import inner, inner_no_alloc
-from echosight_runtime.acceleration.tile import RUN, Tile, gather, read, times_i, write
-from echosight_runtime.acceleration.vector import LANES, zeros
+from echosight_runtime.acceleration.tile import RUN, Tile, gather, power, read, times_i, write
+from echosight_runtime.acceleration.vector import LANES, Vector, spread, zeros
 from echosight_runtime.arrays import ComplexArray, FloatArray, IntArray
 
 
@@ -78,6 +78,14 @@ def fill_centred(
 def multiply_rows(source: Tile, factors: ComplexArray, target: Tile) -> None:
     for row in range(len(source)):
         write(target, row, read(source, row) * factors[row])
+
+
+@inner_no_alloc
+def line_energies(tile: Tile) -> Vector:
+    sums = spread(0)
+    for row in range(len(tile)):
+        sums = sums + power(read(tile, row))
+    return sums
 
 
 @inner_no_alloc

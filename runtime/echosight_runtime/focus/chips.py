@@ -16,7 +16,7 @@ from echosight_runtime.focus.judge import Judge
 from echosight_runtime.focus.loop import Loop
 from echosight_runtime.focus.mirroring import leans_left, mirror, mirrored_phase
 from echosight_runtime.focus.refocus import refocus_chip
-from echosight_runtime.focus.stripmap import is_scene, refocus_scene
+from echosight_runtime.focus.scene.refocus import is_scene, refocus_scene
 from echosight_runtime.focus.tiling import SMALLEST_SIDE
 
 BOTH_AXES: tuple[Direction, ...] = ("up", "right")
@@ -80,16 +80,22 @@ def _focus_along(chip: Chip, direction: Direction, loop: Loop) -> tuple[float, F
     return won.gain, focused, pixels
 
 
-def _obstacle(chip: Chip, inside: Array) -> str | None:
+def obstacle(chip: Chip, lines: int, width: int) -> str | None:
+    """Why a chip, with data in so many pixels of range and of azimuth, cannot be refocused."""
     if not chip.is_complex:
         return "a magnitude image has no phase to correct"
     if chip.geocoded:
         return "a geocoded image has no azimuth axis"
-    if inside[0, 0] == inside[-1, -1] and (inside == inside[0, 0]).all():
-        return "the chip is empty"
-    if len(inside) < MIN_LINES or inside.shape[1] < SMALLEST_SIDE:
+    if lines < MIN_LINES or width < SMALLEST_SIDE:
         return f"refocusing needs {MIN_LINES} pixels in range and {SMALLEST_SIDE} in azimuth"
     return None
+
+
+def _obstacle(chip: Chip, inside: Array) -> str | None:
+    if reason := obstacle(chip, *inside.shape):
+        return reason
+    is_empty = inside[0, 0] == inside[-1, -1] and (inside == inside[0, 0]).all()
+    return "the chip is empty" if is_empty else None
 
 
 def compare_chips(first: Chip, second: Chip, judge: Judge) -> float:

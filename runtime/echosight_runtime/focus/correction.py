@@ -5,16 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from echosight_runtime.acceleration.compiled import gil_kernel, inner_no_alloc, integer, kernel
-from echosight_runtime.acceleration.tile import RUN, Tile, power, read, scatter, write
+from echosight_runtime.acceleration.tile import RUN, read, scatter, write
 from echosight_runtime.acceleration.tile_fft import (
     fast_length,
     fill_centred,
     form_image,
+    line_energies,
     new_plan,
     set_factors,
     transform,
 )
-from echosight_runtime.acceleration.vector import LANES, Vector, load, spread, total, zeros
+from echosight_runtime.acceleration.vector import LANES, load, total, zeros
 from echosight_runtime.arrays import ComplexArray, FloatArray
 from echosight_runtime.focus.extrapolation import EXTRAPOLATED_PX, extrapolate, linear_predictor
 from echosight_runtime.focus.phase import phase_at, spread_phase, weighted_square
@@ -61,25 +62,17 @@ def remove_phase(
         for lane in range(LANES):  # spare lanes repeat the last line
             lines[lane], fresh[lane] = min(top + lane, height - 1), top + lane < height
         fill_centred(tile[:width], image, lines, integer(0), phasors)
-        given += total(_energies(tile[:width]) * load(fresh, 0))
+        given += total(line_energies(tile[:width]) * load(fresh, 0))
         extrapolate(tile, width, predictor)
         transform(tile, plan.spare, plan.forward)
         form_image(tile, plan)
         for row in range(width):
             write(tile, row, read(tile, row) * phasors[row].conjugate() * (1 / bins))
-        kept += total(_energies(tile[:width]) * load(fresh, 0))
+        kept += total(line_energies(tile[:width]) * load(fresh, 0))
         for start in range(0, width, RUN):
             column = min(start, width - RUN)
             scatter(corrected, lines, column, tile, column)
     return kept / given
-
-
-@inner_no_alloc
-def _energies(tile: Tile) -> Vector:
-    sums = spread(0)
-    for row in range(len(tile)):
-        sums = sums + power(read(tile, row))
-    return sums
 
 
 @inner_no_alloc

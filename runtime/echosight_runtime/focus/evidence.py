@@ -3,24 +3,25 @@
 It gets a window of each to look at, and measurements of each ordered pair.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from echosight_runtime.acceleration.compiled import inner_no_alloc, kernel
-from echosight_runtime.acceleration.vector import LANES, load, logarithm, store, zeros
+from echosight_runtime.acceleration.tile import conjugate, read, write
+from echosight_runtime.acceleration.tile_fft import line_energies
+from echosight_runtime.acceleration.vector import LANES, load, logarithm, store, total, zeros
 from echosight_runtime.arrays import FloatArray
 from echosight_runtime.focus.aperture import Aperture
 from echosight_runtime.focus.measurements import (
     COMPLEX_ONLY,
-    COSTS,
-    MISFITS,
     PAIR,
-    Measured,
     compare_pairs,
     line_likeness,
     measure_lines,
     measure_misfits,
+    new_measured,
 )
 from echosight_runtime.focus.phase import without_shift
 from echosight_runtime.focus.pixel_cost import MIXED, Workspace, cost_and_derivatives, new_workspace
@@ -48,19 +49,40 @@ def corrected_versions(aperture: Aperture, phases: FloatArray, shape: tuple[int,
 
 def given_versions(first: Aperture, second: Aperture, shape: tuple[int, int]) -> Versions:
     """Two images of one scene, tiled alike. The phase between them is measured, not known."""
-    spectra = np.stack([first.spectra, second.spectra])
-    # Refocusing keeps a tile's energy, so any difference is gain.
-    energy = np.square(spectra).sum(axis=(2, 3, 4), keepdims=True) + 1e-30
-    spectra *= np.sqrt(np.sqrt(energy[0]) * np.sqrt(energy[1]) / energy)
-    one, other = spectra[:, :, :, 0] + 1j * spectra[:, :, :, 1]
-    cross = (one * other.conj()).sum(axis=(0, 2))
-    between = np.unwrap(np.fft.fftshift(np.angle(cross)))
-    phases = np.zeros((2, first.bins), np.float32)
-    weight, basis = (first.weight + second.weight) / 2, (first.basis + second.basis) / 2
-    phases[1] = without_shift(np.fft.ifftshift(between).astype(np.float32), weight)
-    coherence = float(np.abs(cross).sum() / (np.square(spectra[0]).sum() + 1e-30))
-    shared = first._replace(spectra=spectra[0], weight=weight, basis=basis)
-    return Versions(*_observe(shared, spectra[1], np.zeros_like(phases), phases, shape), coherence)
+    shared, later, phases, coherence = _match(first, second)
+    return Versions(*_observe(shared, later, np.zeros_like(phases), phases, shape), coherence)
+
+
+@kernel
+def _match(first: Aperture, second: Aperture) -> tuple[Aperture, FloatArray, FloatArray, float]:
+    """The first's aperture and the second's spectra at one gain; their phases and coherence."""
+    (tiles, bins, _, _), terms = first.spectra.shape, len(first.basis)
+    spectra, cross = zeros((2, tiles, bins, 2, LANES), np.float32), zeros(bins, np.complex128)
+    energy = 1e-30
+    for tile in range(tiles):
+        # Refocusing keeps a tile's energy, so any difference is gain.
+        one, other = first.spectra[tile], second.spectra[tile]
+        energies = total(line_energies(one)) + 1e-30, total(line_energies(other)) + 1e-30
+        gain = np.sqrt(np.sqrt(energies[1] / energies[0]))
+        energy += np.sqrt(energies[0] * energies[1])
+        for row in range(bins):
+            write(spectra[0, tile], row, read(one, row) * gain)
+            write(spectra[1, tile], row, read(other, row) * (1 / gain))
+            product = read(one, row) * conjugate(read(other, row))
+            cross[row] += complex(total(product.real), total(product.imag))
+    weight, basis = zeros(bins, np.float32), zeros((terms, bins), np.float32)
+    phases, unwrapped, last, shared = zeros((2, bins), np.float32), 0.0, 0.0, 0.0
+    for row in range(-(bins // 2), bins // 2):
+        angle = math.atan2(cross[row].imag, cross[row].real)
+        unwrapped += angle - last - 2 * np.pi * np.rint((angle - last) / (2 * np.pi))
+        phases[1, row], last, shared = unwrapped, angle, shared + abs(cross[row])
+        weight[row] = (first.weight[row] + second.weight[row]) / 2
+        for term in range(terms):
+            basis[term, row] = (first.basis[term, row] + second.basis[term, row]) / 2
+    for row, value in enumerate(without_shift(phases[1], weight)):
+        phases[1, row] = value
+    aperture = Aperture(spectra[0], weight, basis, first.band, first.brightness)
+    return aperture, spectra[1], phases, shared / energy
 
 
 @kernel
@@ -77,19 +99,17 @@ def _observe(
     """
     count, tiles, bins, (height, width) = len(phases), len(later), len(first.weight), shape
     work, windows = new_workspace(bins), zeros((count, 1, height, width), np.float32)
-    measured = Measured(
-        zeros((count, COSTS, tiles * LANES), np.float32), zeros((count, MISFITS), np.float32)
-    )
+    measured = new_measured(count, tiles * LANES)
     for version in range(count):
         spectra, phase = later if version else first.spectra, corrections[version]
         gradient, curvature = zeros(bins, np.float32), zeros(bins, np.float32)
         for tile in range(tiles):
             cost_and_derivatives(spectra[tile : tile + 1], phase, MIXED, work, gradient, curvature)
             _paint(work, windows[version, 0], tile, tiles)
-            measure_lines(work.intensity, measured.line_costs[version], tile)
+            measure_lines(work.intensity, measured, version, tile)
         measure_misfits(gradient, curvature, first.basis, measured.misfits[version])
     likeness = line_likeness(first.spectra[0], later[0])
-    return windows, compare_pairs(measured, phases, first.weight, likeness)
+    return windows, compare_pairs(measured, phases, first.weight, first.basis, likeness)
 
 
 @inner_no_alloc

@@ -34,10 +34,24 @@ PAIR = np.dtype(
         ("roughness", "f4", ROUGHNESSES),
         ("narrowness", "f4"),  # of the spectrum
         ("line_likeness", "f4"),
+        # Where one point outshines all else, only these show that its line can be relied on.
+        ("bright_fall", "f4", COSTS),  # `cost_fall`, with each line weighted by its energy
+        ("sharpness", "f4", 2),  # the mean over both versions, and the change
+        ("brightness", "f4"),
+        ("bright_lines", "f4"),  # how few lines hold the energy
+        ("spectrum_ripple", "f4", 2),  # a lone point has a smooth spectrum, and a cluster has not
+        ("phase_terms", "f4", 3),  # the size of the quadratic, the next three terms, and the rest
     ]
 )
 """The measurements of one ordered pair, each scaled to a size of about one."""
-COMPLEX_ONLY = ["misfit", "roughness", "narrowness", "line_likeness"]
+COMPLEX_ONLY = [
+    "misfit",
+    "roughness",
+    "narrowness",
+    "line_likeness",
+    "spectrum_ripple",
+    "phase_terms",
+]
 EVIDENCE = PAIR.itemsize // 4
 """How many numbers that makes."""
 
@@ -47,17 +61,34 @@ class Measured(NamedTuple):
 
     line_costs: FloatArray
     """(versions, COSTS, lines)."""
+    line_energies: FloatArray
+    line_squares: FloatArray
+    """(versions, lines): the sums of intensity, and of its square."""
     misfits: FloatArray
     """(versions, MISFITS)."""
 
 
+@stage
+def new_measured(versions: int, lines: int) -> Measured:
+    costs, sums = (
+        zeros((versions, COSTS, lines), np.float32),
+        zeros((2, versions, lines), np.float32),
+    )
+    return Measured(costs, sums[0], sums[1], zeros((versions, MISFITS), np.float32))
+
+
 @inner_no_alloc
-def measure_lines(intensity: FloatArray, costs: FloatArray, tile: int) -> None:
-    """Write the (COSTS, lines) costs of one tile's lines. This smooths `intensity` in place."""
-    peaks = spread(0)
+def measure_lines(intensity: FloatArray, measured: Measured, version: int, tile: int) -> None:
+    """Measure the lines of one tile of one version. This smooths `intensity` in place."""
+    costs = measured.line_costs[version]
+    energies = squares = peaks = spread(0)
     for at in range(0, intensity.size, LANES):
-        power = (load(intensity, at) + 1.0) * 0.1
+        here = load(intensity, at)
+        power = (here + 1.0) * 0.1
+        energies, squares = energies + here, squares + here * here
         peaks = peaks + (power * power) * (power * power)
+    store(measured.line_energies[version], tile * LANES, energies)
+    store(measured.line_squares[version], tile * LANES, squares)
     store(costs[COSTS - 1], tile * LANES, logarithm(peaks) * -1.0)
     for passes in range(SMOOTHINGS):
         for _ in range(passes):
@@ -99,13 +130,14 @@ def line_likeness(first: Tile, last: Tile) -> float:
 
 @stage
 def compare_pairs(
-    measured: Measured, phases: FloatArray, weight: FloatArray, likeness: float
+    measured: Measured, phases: FloatArray, weight: FloatArray, basis: FloatArray, likeness: float
 ) -> FloatArray:
     """(versions, versions, EVIDENCE). `phases` are what sets the versions apart."""
-    costs, misfits = measured
+    costs, misfits = measured.line_costs, measured.misfits
     count, lines, bins = len(phases), costs.shape[2], len(weight)
     evidence, scratch = zeros((count, count, EVIDENCE), np.float32), zeros((2, bins), np.float32)
     pairs, filled_bins = evidence.view(PAIR), 1 / dot(weight, weight)
+    ripples = _ripple(weight, integer(1)), _ripple(weight, integer(filled_bins / 6 + 1))
     for first in range(count):
         for second in range(count):
             if first == second:
@@ -120,6 +152,9 @@ def compare_pairs(
             _measure_roughness(phases[first], phases[second], weight, filled_bins, scratch, pair)
             pair.narrowness = 1 + np.log(bins / filled_bins)
             pair.line_likeness = 5 * (likeness - 0.8)
+            _compare_bright_lines(measured, first, second, bins, filled_bins, pair)
+            pair.spectrum_ripple[0], pair.spectrum_ripple[1] = ripples
+            _measure_terms(phases[first], phases[second], weight, basis, scratch[0], pair)
     return evidence
 
 
@@ -139,6 +174,62 @@ def _compare_costs(first: FloatArray, second: FloatArray, bins: int, pair: Any) 
         pair.votes[kind] = 3 * votes / lines
         mean = level / (2 * lines * bins) - np.log(1 + FLOORS[kind % len(FLOORS)])
         pair.cost_level[kind] = 0.7 * _compress(10 * mean)
+
+
+@inner_no_alloc
+def _compare_bright_lines(
+    measured: Measured, first: int, second: int, bins: int, filled_bins: float, pair: Any
+) -> None:
+    costs, energies, squares, _ = measured
+    lines = energies.shape[1]
+    energy = energy_squares = before = after = np.float32(1e-6)
+    for line in range(lines):
+        mean = (energies[first, line] + energies[second, line]) * np.float32(0.5)
+        energy, energy_squares = energy + mean, energy_squares + mean * mean
+        before, after = before + squares[first, line], after + squares[second, line]
+    for kind in range(COSTS):
+        fall = np.float32(0)
+        for line in range(lines):
+            both = energies[first, line] + energies[second, line]
+            fall += both * (costs[first, kind, line] - costs[second, kind, line])
+        pair.bright_fall[kind] = 0.5 * _compress(np.float64(fall) / (2 * energy))
+    of_points = np.log(energy_squares * filled_bins / bins)  # if each line were a perfect point
+    pair.sharpness[0] = 0.7 * ((np.log(before) + np.log(after)) / 2 - of_points + 2)
+    pair.sharpness[1] = 0.7 * _compress(5 * np.log(np.float64(after) / before))
+    pair.brightness = 0.5 * np.log(energy / (lines * bins))
+    pair.bright_lines = 0.7 * np.log(lines * np.float64(energy_squares) / energy / energy)
+
+
+@inner_no_alloc
+def _ripple(weight: FloatArray, lag: int) -> float:
+    """The size of the second difference of the spectrum's amplitude."""
+    bins, square = len(weight), 1e-4
+    for index in range(bins):
+        sides = np.sqrt(weight[index - lag]) + np.sqrt(weight[(index + lag) % bins])
+        bend = sides - 2 * np.sqrt(weight[index])
+        square += bend * bend
+    return 0.5 * np.log(square) + 1.5
+
+
+@inner_no_alloc
+def _measure_terms(
+    first: FloatArray,
+    second: FloatArray,
+    weight: FloatArray,
+    basis: FloatArray,
+    weighted: FloatArray,
+    pair: Any,
+) -> None:
+    """How much of the phase between two versions is in its lowest terms. `weighted` is scratch."""
+    whole = low = 0.0
+    for index in range(len(weight)):
+        weighted[index] = weight[index] * (second[index] - first[index])
+        whole += weighted[index] * (second[index] - first[index])
+    quadratic = np.float64(dot(weighted, basis[0])) ** 2
+    for term in range(1, 4):
+        low += dot(weighted, basis[term]) ** 2
+    for index, square in enumerate((quadratic, low, max(whole - quadratic - low, 0.0))):
+        pair.phase_terms[index] = 0.4 * np.log(square + 0.01) + 0.7
 
 
 @inner_no_alloc

@@ -7,35 +7,40 @@ from scipy import fft
 
 from echosight_runtime.arrays import ComplexArray, FloatArray, Rng
 from echosight_runtime.focus.aperture import Aperture
-from echosight_runtime.focus.estimators import ESTIMATORS, named_estimators
+from echosight_runtime.focus.comparison import image_versions
+from echosight_runtime.focus.estimators import DEFAULT_ESTIMATORS, ESTIMATORS, named_estimators
 from echosight_runtime.focus.estimators.pga import PhaseGradient
 from echosight_runtime.focus.evidence import Versions, corrected_versions
 from echosight_runtime.focus.phase import spread_phase
 from echosight_runtime.focus.refocus import measure_chip
-from echosight_simulation.motion import blurred, random_phase_error
+from echosight_simulation.motion import blurred, random_phase_error, scene_blurred
+from echosight_train.dafi.scene_pairs import scene_pair
 from echosight_train.dafi.truths import Truths
 
 IN_FOCUS_SHARE = 0.35
+SHAKEN_SHARE = 0.06
 MAGNITUDE_SHARE = 0.1
+BLURS_A_TRUTH = 2
 
 
 @dataclass(frozen=True)
 class ProposalCases:
     truths: Truths
     window_px: tuple[int, int]
+    scene_share: float = 0.0
 
     def __call__(self, size: int, done: float, rng: Rng) -> tuple[FloatArray, ...]:
-        cases = []
-        for index in range(size):
-            if index % 2 == 0:
-                truth = self.truths.draw(rng)
-            cases.append(self._case(truth, rng))
+        cases: list[tuple[Versions, FloatArray]] = []
+        while len(cases) < size:
+            whole = rng.random() < self.scene_share
+            truth = self.truths.draw_long(rng) if whole else self.truths.draw(rng)
+            make = self._scene_case if whole else self._case
+            cases += [make(truth, rng) for _ in range(min(BLURS_A_TRUTH, size - len(cases)))]
         windows, evidence = zip(*((each.windows, each.evidence) for each, _ in cases), strict=True)
         return np.stack(windows), np.stack(evidence), np.stack([quality for _, quality in cases])
 
     def _case(self, truth: ComplexArray, rng: Rng) -> tuple[Versions, FloatArray]:
-        rms_rad = 0.0 if rng.random() < IN_FOCUS_SHARE else np.exp(rng.uniform(-0.9, 1.3))
-        truth, image = cropped(truth), cropped(blurred(truth, rms_rad, rng) if rms_rad else truth)
+        truth, image = cropped(truth), cropped(_perhaps_blurred(truth, rng))
         (*_, phasors), aperture = measure_chip(image)
         aperture = aperture._replace(spectra=aperture.spectra * float(rng.lognormal(0, 0.04)))
         proposals = named_estimators(None)(aperture)
@@ -45,6 +50,21 @@ class ProposalCases:
         if rng.random() < MAGNITUDE_SHARE:
             versions = versions.without_phase()
         return versions, qualities(image * phasors, truth * phasors, phases)
+
+    def _scene_case(self, truth: ComplexArray, rng: Rng) -> tuple[Versions, FloatArray]:
+        """A scene before and after a correction. The pair is repeated, to be as large as a case."""
+        before, after, quality = scene_pair(truth, rng)
+        versions = image_versions(before, after, np.ones(before.shape[1], "c8"), self.window_px)
+        order = np.arange(len(DEFAULT_ESTIMATORS) + 3) % 2
+        return Versions(versions.windows[order], versions.evidence[order][:, order]), quality[order]
+
+
+def _perhaps_blurred(truth: ComplexArray, rng: Rng) -> ComplexArray:
+    if rng.random() < IN_FOCUS_SHARE:
+        return truth
+    if rng.random() < SHAKEN_SHARE:
+        return scene_blurred(truth, rng.choice(["jitter", "vibration"]), rng)
+    return blurred(truth, np.exp(rng.uniform(-0.9, 1.3)), rng)
 
 
 def cropped(image: ComplexArray) -> ComplexArray:

@@ -27,6 +27,8 @@ class DafiRecipe(Settings, frozen=True):
     range_direction: Literal["up", "down", "left", "right"] | None = None
     """For chips whose files do not say."""
     simulated_share: Annotated[float, Meta(ge=0, le=1)] = 0.5
+    scene_share: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    """Of the proposals, how many are of whole scenes under long blurs, jitter or vibration."""
     validation_share: Annotated[float, Meta(gt=0, lt=1)] = 0.15
     validation_cases: Annotated[int, Meta(ge=2)] = 600
     gates: Gates = field(default_factory=Gates)

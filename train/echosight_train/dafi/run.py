@@ -13,7 +13,7 @@ from echosight_runtime.arrays import FloatArray
 from echosight_runtime.errors import InputError
 from echosight_train.checkpoint import MODEL_FILE, Checkpoint
 from echosight_train.dafi.borrowed_phase import BorrowedPhaseCases
-from echosight_train.dafi.network import JudgeNetwork, build_judge, ranking_loss
+from echosight_train.dafi.network import CompactJudge, JudgeNetwork, build_judge, ranking_loss
 from echosight_train.dafi.proposals import ProposalCases
 from echosight_train.dafi.recipe import DafiRecipe
 from echosight_train.dafi.regions import split_by_region
@@ -29,7 +29,8 @@ def train_dafi(recipe: DafiRecipe, data: Path, folder: Path) -> Path:
         raise InputError("this recipe needs complex chips; name a file or folder with --chips")
     training, held_out = split_by_region(recipe, data)
     claim_folder(folder, recipe)
-    cases = ProposalCases if recipe.pairs == "proposals" else BorrowedPhaseCases
+    proposals = partial(ProposalCases, scene_share=recipe.scene_share)
+    cases = proposals if recipe.pairs == "proposals" else BorrowedPhaseCases
     window_px, share = recipe.network.window_px, recipe.simulated_share
     rng = np.random.default_rng([recipe.seed, 1])
     validation = cases(Truths(held_out, share), window_px)(recipe.validation_cases, 0.5, rng)
@@ -54,7 +55,11 @@ def load_judge(path: Path) -> tuple[JudgeNetwork, DafiRecipe]:
     checkpoint = Checkpoint.load(path, "dafi")
     recipe = msgspec.convert(checkpoint.facts["recipe"], DafiRecipe)
     judge = build_judge(recipe.network)
-    judge.load_state_dict(checkpoint.tensors)
+    tensors = dict(checkpoint.tensors)
+    if isinstance(judge, CompactJudge):  # evidence that is newer than the judge gets no weight
+        unseen = judge.hidden1.in_features - tensors["hidden1.weight"].shape[1]
+        tensors["hidden1.weight"] = nn.functional.pad(tensors["hidden1.weight"], (0, unseen))
+    judge.load_state_dict(tensors)
     return judge.eval(), recipe
 
 
