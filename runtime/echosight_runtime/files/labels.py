@@ -1,13 +1,11 @@
 """The labels file: a reviewer's verdicts, as the report saves them."""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
-from echosight_runtime.data.chip import Box, Chip, Sensor
+from echosight_runtime.data.chip import Box, Sensor
 from echosight_runtime.errors import InputError
 from echosight_runtime.files.readers.stored import Choice
 
@@ -27,22 +25,6 @@ class Origin(msgspec.Struct, frozen=True, omit_defaults=True):
     sensor: Sensor = Sensor()  # frozen
     sequence: int | None = None
     """Where the source is a mission log: the number of a result that came from this image."""
-
-    def cut(self, chips: Sequence[Chip]) -> Chip:
-        """From all the images of its source."""
-        index = self.chip.rpartition("#")[2] if len(chips) > 1 else "0"
-        if index.isdigit() and int(index) < len(chips):
-            chip = replace(chips[int(index)], **self.sensor.facts())
-            top, left, rows, columns = self.window or (0, 0, *chip.shape)
-            if (top, left, rows, columns) == (0, 0, *chip.shape):
-                return chip
-            if (
-                0 <= top < top + rows <= chip.shape[0]
-                and 0 <= left < left + columns <= chip.shape[1]
-            ):
-                image = chip.image[top : top + rows, left : left + columns]
-                return replace(chip, image=image, geometry=None)
-        raise InputError("has changed since the report was made")
 
 
 class Entry(msgspec.Struct, frozen=True):

@@ -13,6 +13,7 @@ from echosight_runtime.errors import InputError
 from echosight_runtime.files.annotations.annotation import class_name, inside_picture
 from echosight_runtime.files.labels import Entry, LabelsFile, Origin, read_labels
 from echosight_runtime.files.readers.files import open_chips
+from echosight_runtime.files.readers.stored import Choice
 
 NOT_NAMES = {"", "?", "-", "unknown"}
 
@@ -94,12 +95,14 @@ class Review:
         return Path(source) if Path(source).exists() else self.path.parent / source
 
     def _open(self, image: _Image) -> Chip | None:
-        path, sequence = self._located(image.source), image.origin.sequence
+        path, origin = self._located(image.source), image.origin
         try:
-            chips = (
-                open_chips(path, self.saved.choice) if sequence is None else _logged(path, sequence)
-            )
-            return image.origin.cut(chips).with_defaults(**self.sensor.facts())
+            if origin.sequence is None:
+                chip = _from_file(path, origin, self.saved.choice)
+            else:
+                chip = _from_log(path, origin.sequence)
+            chip = replace(chip, id=origin.chip, **origin.sensor.facts())
+            return chip.with_defaults(**self.sensor.facts())
         except InputError as error:
             hint = "" if path.exists() else "; enrol from the folder where the run was started"
             self.complain(f"{image.source}: {error}{hint}")
@@ -110,12 +113,25 @@ def _key(source: str, origin: Origin) -> tuple[object, ...]:
     return source, origin.chip, origin.window, origin.sequence
 
 
-def _logged(path: Path, sequence: int) -> list[Chip]:
+def _from_file(path: Path, origin: Origin, choice: Choice) -> Chip:
+    chips = open_chips(path, choice)
+    number = origin.chip.rpartition("#")[2] if len(chips) > 1 else "0"
+    if number.isdecimal() and int(number) < len(chips):
+        chip = chips[int(number)]
+        if origin.window in (None, (*chip.origin, *chip.shape)):
+            return chip
+        chip = open_chips(path, replace(choice, window=origin.window))[int(number)]
+        if origin.window == (*chip.origin, *chip.shape):
+            return chip
+    raise InputError("has changed since the report was made")
+
+
+def _from_log(path: Path, sequence: int) -> Chip:
     from echosight_runtime.daemon.mission_log import MissionLog
 
     with MissionLog.open(path) as log:
         if submission := log.submission_of(sequence):
-            return [submission.chip()]
+            return submission.chip()
     raise InputError(f"no longer holds the pixels of result {sequence}")
 
 

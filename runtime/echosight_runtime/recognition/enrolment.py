@@ -70,7 +70,8 @@ def with_examples(
         return replace(base, report=EnrolmentReport(None, []), learned=(), features={})
     framing = framing_for([*base.examples, *given], base.framing)
     framing = msgspec.structs.replace(framing, any_way_up=not base.sensor.range_direction)
-    given = [compact(each, framing, EXAMPLE_FIELDS) for each in given]
+    # Those of taught scenes were made compact as they streamed past.
+    given = [each if each.scene else compact(each, framing, EXAMPLE_FIELDS) for each in given]
     # The same pixels given again are a corrected label, not a second example.
     fresh = set(map(_identity, given))
     examples = (*(each for each in base.examples if _identity(each) not in fresh), *given)
