@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, TypeVar
 import typer
 
 from echosight.cli import options as o
-from echosight.cli.options import reading_from, say, sensor_from
+from echosight.cli.evaluate_focus import evaluate_autofocus
+from echosight.cli.options import say, sensor_from
 from echosight_runtime.errors import InputError
 
 app = typer.Typer()
@@ -192,45 +193,7 @@ def evaluate_judge(
         )
 
 
-@evaluate.command("focus")
-def evaluate_autofocus(
-    inputs: o.Inputs,
-    out: Annotated[Path | None, typer.Option(help="A folder for the figures and the plot.")] = None,
-    cases: Annotated[int, typer.Option(min=4, help="How many blurred copies to make.")] = 600,
-    each: Annotated[bool, typer.Option("--each", help="Also try every estimator alone.")] = False,
-    range_direction: o.RangeDirection = None,
-    sensor: o.SensorProfile = None,
-    array: o.ArrayName = None,
-    pairs: o.Pairs = None,
-    bundle: o.BundleFolder = None,
-) -> None:
-    """Blur your well-focused complex chips, refocus them, and measure the gain and the harm."""
-    from echosight.pipeline import Pipeline
-    from echosight_runtime.files.readers.folders import image_files
-    from echosight_runtime.focus.estimators import ESTIMATORS
-    from echosight_train.focus_evaluation import blurred_cases, save_focus_scores, score_focus
-
-    reading = reading_from(sensor_from(sensor, range_direction), array, pairs)
-    trials = blurred_cases(
-        [chip for path in image_files(inputs) for chip in reading.open(path)], cases
-    )
-    scores = {}
-    for name in ("default", *(ESTIMATORS if each else ())):
-        with Pipeline(
-            bundle, threads=1, estimators=None if name == "default" else [name]
-        ) as pipeline:
-            scores[name] = score_focus(pipeline.chain, trials)
-    print(
-        f"{'':14}{'before':>8}{'after':>8}{'in focus':>10}{'harmed':>8}"
-        f"{'moved':>7}{'gate AUC':>10}{'ms':>7}"
-    )
-    for name, s in scores.items():
-        print(
-            f"{name:14}{s.loss_before:8.3f}{s.loss:8.3f}{s.loss_when_in_focus:10.3f}"
-            f"{s.harmed:8.1%}{s.moved:7.1%}{s.gate_auc:10.3f}{s.ms:7.2f}"
-        )
-    if out:
-        save_focus_scores(scores, out)
+evaluate.command("focus")(evaluate_autofocus)
 
 
 def _recipe(family: str, name: str, kind: type[Kind], overrides: Any) -> Kind:
