@@ -1,7 +1,7 @@
 """Commands that train and evaluate networks. They need the `train` extra."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import typer
 
@@ -52,7 +52,7 @@ def train_extractor(
     from echosight_train.ftl.recipe import Engine, FtlRecipe
     from echosight_train.ftl.run import train_ftl
 
-    plan = _recipe("ftl", recipe, FtlRecipe, overrides)
+    plan = load_recipe("ftl", recipe, FtlRecipe, overrides)
     if (stated := sensor_from(sensor, range_direction, scale, pixel_spacing)).facts():
         plan = replace(plan, sensor=stated)
     if chips:
@@ -61,7 +61,7 @@ def train_extractor(
         plan = replace(
             plan, engines=[Engine(kind="chips", share=share, source=str(chips.resolve())), *others]
         )
-    _spare_recipe(recipe, plan, out)
+    spare_recipe(recipe, plan, out)
     say(f"checkpoint: {train_ftl(plan, data, out)}")
 
 
@@ -84,7 +84,7 @@ def train_judge(
     from echosight_train.dafi.recipe import DafiRecipe
     from echosight_train.dafi.run import train_dafi
 
-    plan = _recipe("dafi", recipe, DafiRecipe, overrides)
+    plan = load_recipe("dafi", recipe, DafiRecipe, overrides)
     direction = sensor_from(sensor, range_direction).range_direction
     if chips:  # the recipe's direction is that of the recipe's chips
         plan = replace(
@@ -92,7 +92,7 @@ def train_judge(
         )
     elif direction:
         plan = replace(plan, range_direction=direction)
-    _spare_recipe(recipe, plan, out)
+    spare_recipe(recipe, plan, out)
     say(f"checkpoint: {train_dafi(plan, data, out)}")
 
 
@@ -153,8 +153,8 @@ def ablation(
     from echosight_train.ftl.ablation import run_ablation, table
     from echosight_train.ftl.recipe import FtlRecipe
 
-    plan = _recipe("ftl", recipe, FtlRecipe, overrides)
-    _spare_recipe(recipe, plan, out)
+    plan = load_recipe("ftl", recipe, FtlRecipe, overrides)
+    spare_recipe(recipe, plan, out)
     print(table(run_ablation(plan, data, support, query, episodes, out)))
 
 
@@ -196,7 +196,7 @@ def evaluate_judge(
 evaluate.command("focus")(evaluate_autofocus)
 
 
-def _recipe(family: str, name: str, kind: type[Kind], overrides: Any) -> Kind:
+def load_recipe(family: str, name: str, kind: type[Kind], overrides: o.Overrides) -> Kind:
     import echosight_configs
     from echosight_runtime.settings import load_settings
 
@@ -208,7 +208,7 @@ def _recipe(family: str, name: str, kind: type[Kind], overrides: Any) -> Kind:
     )
 
 
-def _spare_recipe(name: str, plan: object, out: Path) -> None:
+def spare_recipe(name: str, plan: object, out: Path) -> None:
     """A run saves its recipe with the options applied, which must not replace the one given."""
     from echosight_runtime.settings import load_settings
     from echosight_train.runs import RECIPE_FILE
@@ -217,3 +217,6 @@ def _spare_recipe(name: str, plan: object, out: Path) -> None:
     same_file = given.is_file() and saved.is_file() and saved.samefile(given)
     if same_file and load_settings(given, type(plan)) != plan:
         raise InputError(f"{given}: is an input of this command; choose another --out")
+
+
+_recipe, _spare_recipe = load_recipe, spare_recipe

@@ -64,6 +64,9 @@ class Graph:
         before = self.producer(node.input[0]) if node.input else None
         if node.op_type == "Constant":
             self.constants[node.output[0]] = numpy_helper.to_array(settings["value"])
+        elif node.op_type == "Concat" and not self.activations(node):
+            parts = [self.constants[name] for name in node.input]
+            self.constants[node.output[0]] = np.concatenate(parts, settings["axis"])
         elif node.op_type == "Identity" and source is not None:
             self.constants[node.output[0]] = source
         elif node.op_type == "Cast" and source is not None:

@@ -99,7 +99,7 @@ def judge_trial(trained: Trained, chips: Path | None, sensor: Sensor, size: int)
 
 def detector_trial(trained: Trained, chips: Path | None, sensor: Sensor, size: int) -> Trial:
     """Average precision on simulated scenes of every kind. Chips are too small to serve."""
-    rng, count = np.random.default_rng(0), max(4, size // 11)
+    rng, count = np.random.default_rng(0), max(4, size // 5)
     scenes, tiles = every_kind(count, rng), calibration_tiles(count, rng)
     # Not square, so that known answers show whether rows and columns are told apart.
     windows = np.ascontiguousarray(tiles[..., 48:144, 32:160])

@@ -3,6 +3,7 @@ import sys
 from typing import get_args
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
@@ -133,3 +134,14 @@ def test_each_rule_catches_its_own_violation_and_no_other(rule):
     model = derived("extractor", "int8")
     VIOLATIONS[rule](model)
     assert list(broken_rules(model)) == [rule]
+
+
+def test_the_whole_detector_runs_in_int8_on_the_cpu(tmp_path):
+    """One layer that is left in float32 takes the layers after it along, at half the speed."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(tmp_path / "optimised.onnx")
+    onnxruntime.InferenceSession(BUNDLE.folder / BUNDLE.network("detector").cpu_graph, options)
+    operators = [node.op_type for node in onnx.load(options.optimized_model_filepath).graph.node]
+    assert not {"Conv", "FusedConv", "Add"} & set(operators)
+    assert operators.count("DequantizeLinear") == 1
