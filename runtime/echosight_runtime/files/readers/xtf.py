@@ -19,7 +19,7 @@ from echosight_runtime.sonar.stretch import PIXEL_TYPE, Stretch, stacked
 from echosight_runtime.sonar.strips import FEWEST_ROWS, swath_scene
 
 HAS_BANDS = True
-KEPT_STRETCHES = 48
+KEPT_STRETCHES = 128
 """Rendered stretches that stay in memory, of all a recording's lines together."""
 
 
