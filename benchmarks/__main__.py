@@ -9,7 +9,17 @@ from pathlib import Path
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 # Enrolment comes first, because it reads its peak memory from this process.
-USUAL = ("enrolment", "chain", "files", "commands", "training", "daemon", "scenes", "recognition")
+USUAL = (
+    "enrolment",
+    "chain",
+    "files",
+    "commands",
+    "training",
+    "daemon",
+    "scenes",
+    "recognition",
+    "detection",
+)
 LONG = ("endurance", "fuzz", "ablation", "sonar")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -78,6 +78,7 @@ def write_report(
         "contacts": contacts,
         "scenes": list(map(_scene_data, scenes, finest)),
         "examples": [(e.id, example_thumbnail(e.amplitude.astype(np.float32))) for e in examples],
+        "hasGallery": gallery is not None,
         "classes": list(gallery.classes) if gallery else [],
         # Each origin says which window of its file was read.
         "labelsFile": {"version": labels.VERSION, "choice": replace(choice, window=None)},

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
+from support import command, lines
 
 import echosight
 from echosight.batch.given_boxes import GivenBoxes
@@ -375,3 +376,57 @@ def test_thirty_thousand_contacts_are_shown_a_page_at_a_time(page, pipeline, fle
     expect(page.locator("#range")).to_have_text("1\N{EN DASH}100 of 30000")
     page.fill("#find", "chip 29999")
     assert numbers(page) == [29999]
+
+
+def overlap(one, other):
+    sides = np.minimum(one[2:4], other[2:4]) - np.maximum(one[:2], other[:2])
+    shared = sides.clip(0).prod()
+    return shared / (sum((box[2] - box[0]) * (box[3] - box[1]) for box in (one, other)) - shared)
+
+
+def test_a_review_of_ten_real_scenes_finds_more_in_others(page, data, tmp_path):
+    def chosen(split, count):
+        truths = json.loads((data / "scenes/sctd" / split / "boxes.json").read_text())
+        names = np.random.default_rng(0).permutation(sorted(truths))[:count]
+        return {str(data / "scenes/sctd" / split / name): truths[name]["boxes"] for name in names}
+
+    def run(scenes, *options):
+        found = lines(command("run", *scenes, "--detect", *options, cwd=tmp_path))
+        return [(line["source"], line["detection"]["box"]) for line in found]
+
+    def objects_found(scenes, found):
+        return sum(
+            any(source == name and overlap(box, truth) >= 0.5 for source, box in found)
+            for name, truths in scenes.items()
+            for truth in truths
+        )
+
+    reviewed, others = chosen("train", 10), chosen("test", 60)
+    contacts = list(enumerate(run(reviewed, "--out", "out"), 1))
+    page.goto((tmp_path / "out/report.html").as_uri())
+    for name, truths in reviewed.items():
+        page.select_option("#view", label=name)
+        missed = list(truths)
+        for number, box in ((number, box) for number, (source, box) in contacts if source == name):
+            if truth := next((each for each in missed if overlap(box, each) >= 0.6), None):
+                missed.remove(truth)
+                row(page, number).locator(".label").fill(truth[4])
+                press(page, "Enter", "Enter")  # the second accepts a new class
+            else:
+                row(page, number).locator(".reject").click()
+        for left, top, right, bottom, label in missed:
+            page.click("#fit")
+            page.click("#box-tool")
+            drag(page, (left + 1, top + 1), (right - 1, bottom - 1))
+            page.keyboard.type(label)
+            press(page, "Enter", "Enter")
+        page.check("#searched")
+    labels = saved(page, tmp_path)
+    assert sum(each.is_object for each in labels.labels) == sum(map(len, reviewed.values()))
+
+    command("enroll", "labels.json", "--out", "site.gallery", cwd=tmp_path)
+    taught = {truth[4] for truths in reviewed.values() for truth in truths}
+    assert set(echosight.Gallery.load(tmp_path / "site.gallery").classes) == taught
+    before, after = run(others), run(others, "--gallery", "site.gallery")
+    print(objects_found(others, before), len(before), objects_found(others, after), len(after))
+    assert objects_found(others, after) >= objects_found(others, before) + 3

@@ -34,7 +34,7 @@ function saveLabels() {
   announce(
     (typing ? `Left out: ${counted(typing, "new class name")} that you have not yet accepted. ` : "") +
     "Saved. From the folder where this report was made, learn from it with: " +
-    "echosight enroll labels.json --out GALLERY --add",
+    `echosight enroll labels.json --out GALLERY${data.hasGallery ? " --add" : ""}`,
   );
 }
 
