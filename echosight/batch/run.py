@@ -13,13 +13,13 @@ import msgspec
 from echosight.batch.inputs import Reading, failure, processed
 from echosight_runtime.chain import Chain
 from echosight_runtime.data.chip import Chip, Sensor
-from echosight_runtime.data.geometry import SideLooking, is_two_sided
+from echosight_runtime.data.geometry import Cutout, SideLooking, is_two_sided
 from echosight_runtime.data.merging import MERGE_M
 from echosight_runtime.data.records import Record, printable, result_record
 from echosight_runtime.data.results import Result
 from echosight_runtime.errors import BackendError, InputError, OutputError, describe
 from echosight_runtime.files.names import DistinctNames
-from echosight_runtime.files.readers.files import sidecar_path
+from echosight_runtime.files.readers.files import files_behind
 from echosight_runtime.recognition.gallery import Gallery
 from echosight_train.progress import progress
 
@@ -122,8 +122,11 @@ class Run:
         recorded = self.gallery.sensor if self.gallery else Sensor()
         reading = replace(self.reading, sensor=self.reading.sensor.over(recorded))
         try:
-            scenes = self._takes_scenes
-            for item in self._found(reading.open(path), filing) if scenes else reading.chips(path):
+            items = reading.chips(path)
+            if self._takes_scenes:
+                geometry = SideLooking(side="both") if self.two_sided else None
+                items = self._found(reading.open(path, geometry), filing)
+            for item in items:
                 yield (done or {}).get(printable(item.id or ""), item)
         except (BackendError, OutputError):
             raise  # the device or the disk is at fault, and not this input
@@ -133,7 +136,8 @@ class Run:
     def _found(self, scenes: Sequence[Chip], filing: _Filing | None) -> Iterator[Chip | Record]:
         for number, scene in enumerate(scenes):
             try:
-                scene = _as_two_sided(scene) if self.two_sided else scene
+                if self.two_sided:
+                    _check_two_sided(scene)
                 if self.boxes and len(scenes) > 1:
                     raise InputError("is one of a stack, and --boxes cannot say which it means")
                 prepared = self.chain.prepare(scene, self.gallery)
@@ -150,9 +154,8 @@ class Run:
     def _key(self, path: Path) -> str:
         """Changes with the file, the models and the options."""
         bundle, states = self.chain.bundle, []
-        for each in (path, sidecar_path(path)):
-            with suppress(OSError):
-                found = each.stat()
+        with suppress(OSError, InputError):  # reading it will fail too, and say why
+            for found in map(Path.stat, files_behind(path)):
                 states.append((found.st_size, found.st_mtime_ns, found.st_ctime_ns))
         models = (bundle.id, *map(bundle.network_id, bundle.networks), self.chain.estimators)
         options = (
@@ -184,8 +187,7 @@ def _counted(files: Sequence[Path]) -> Iterable[Path]:
     return progress(files, "files", len(files))
 
 
-def _as_two_sided(scene: Chip) -> Chip:
-    scene = scene.with_defaults(geometry=SideLooking(side="both"))
-    if not is_two_sided(scene.geometry):
+def _check_two_sided(scene: Chip) -> None:
+    whole = scene.geometry.geometry if isinstance(scene.geometry, Cutout) else scene.geometry
+    if not is_two_sided(whole):
         raise InputError("its own geometry contradicts --two-sided")
-    return scene
