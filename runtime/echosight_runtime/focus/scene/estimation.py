@@ -20,7 +20,8 @@ from echosight_runtime.focus.scene.whole_aperture import whole_aperture_error
 SHORTEST_APERTURE_PX = 160  # tiles see as much of any shorter line
 LONGEST_CHIP_PX = 256  # up to this, no time goes on a probe of whole lines
 TILE_REACH_PX = 16  # a tile that finds a longer blur has seen only a part of it
-SIGNIFICANT_NATS = 30.0
+SIGNIFICANT_NATS = 15.0
+PLAIN_LOSS = 0.1  # more than the objects' own phases, which the strict gate is for, could mimic
 FEWEST_SUSPECTS = 4  # one object makes three
 WIDESPREAD = 0.08  # of the blocks
 
@@ -88,7 +89,10 @@ def _whole_aperture(scene: Scene, rival: PhaseError, loop: Loop) -> Estimate | N
         return None
     corrected = error.removed_from(scene.image, scene.carrier.phasors, scene.rows)
     verdict = loop.weigh(scene.image, corrected, scene.carrier.phasors)
-    if not loop.gate_for(scene.aperture).passes(verdict):
+    # The judge's tiles are too short to show how much far echoes cost, but the phase tells that.
+    verdict = verdict._replace(gain=max(verdict.gain, error.loss))
+    gate = loop.gates.usual if error.loss > PLAIN_LOSS else loop.gate_for(scene.aperture)
+    if not gate.passes(verdict):
         return None
     phase = swapped_halves(error.common)
     method = "range-model" if error.changes_with_range else "whole-aperture"

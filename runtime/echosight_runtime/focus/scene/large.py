@@ -9,7 +9,7 @@ from echosight_runtime.data.chip import Chip
 from echosight_runtime.data.pixels import Pixels, clean_pixels
 from echosight_runtime.data.results import Focused
 from echosight_runtime.errors import InputError
-from echosight_runtime.focus.chips import _obstacle, focus_chip
+from echosight_runtime.focus.chips import focus_chip, obstacle
 from echosight_runtime.focus.correction import as_reported
 from echosight_runtime.focus.loop import Loop
 from echosight_runtime.focus.scene.basis import interpolated, swapped_halves
@@ -38,9 +38,8 @@ def focus_scene(scene: Chip, loop: Loop, threads: int) -> Focused:
     stated = scene.range_direction and int(scene.range_direction in ("up", "down"))
     axes = (1, 0) if stated is None else (stated,)
     untouched = Focused(scene.image, np.zeros((1, 1, 1), np.float32), azimuth_axis=stated)
-    if reason := _obstacle(
-        scene, np.eye(*(min(scene.shape[x], 16) for x in (1 - axes[0], axes[-1])))
-    ):
+    reasons = (obstacle(scene, scene.shape[1 - axis], scene.shape[axis]) for axis in axes)
+    if reason := next(filter(None, reasons), None):
         return replace(untouched, reason=reason)
     surveys = (survey(Sections(scene, axis), loop, threads) for axis in axes)
     best = max(surveys, key=lambda each: each.gain)

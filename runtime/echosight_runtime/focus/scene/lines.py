@@ -72,15 +72,18 @@ def cell_sums(image: ComplexArray, cell_px: int) -> FloatArray:
     return sums
 
 
+@gil_kernel
 def best_of_each_part(scores: FloatArray, parts: int) -> IntArray:
     """The index of the highest score in each of so many equal parts.
 
     Neighbouring lines show the same objects, whose own phase would be taken for an error.
     """
-    edges = np.arange(min(parts, len(scores)) + 1) * len(scores) // min(parts, len(scores))
-    members = edges[:-1, None] + np.arange(-(-len(scores) // parts))
-    members = np.minimum(members, edges[1:, None] - 1)
-    return edges[:-1] + scores[members].argmax(axis=1)
+    best = zeros(min(parts, len(scores)), np.intp)
+    for part in range(len(best)):
+        best[part] = part * len(scores) // len(best)
+        for index in range(best[part], (part + 1) * len(scores) // len(best)):
+            best[part] = index if scores[index] > scores[best[part]] else best[part]
+    return best
 
 
 @gil_kernel

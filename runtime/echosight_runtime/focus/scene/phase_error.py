@@ -68,6 +68,11 @@ class PhaseError:
             steps = steps + largest**2 @ np.diff(self.basis) ** 2
         return int(3 * np.sqrt(steps @ self.energy[1:]) * len(self.common) / (2 * np.pi))
 
+    @cached_property
+    def loss(self) -> float:
+        """The share of a point's peak power that the common phase takes away."""
+        return 1 - abs(complex(self.energy @ np.exp(1j * self.common))) ** 2
+
     def plus(self, phase: FloatArray) -> "PhaseError":
         return replace(self, common=(self.common + phase).astype(np.float32))
 

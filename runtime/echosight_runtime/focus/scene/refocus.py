@@ -8,7 +8,6 @@ from echosight_runtime.arrays import ComplexArray, FloatArray
 from echosight_runtime.focus.correction import Refocused, as_reported
 from echosight_runtime.focus.loop import Loop
 from echosight_runtime.focus.phase import spread_phase
-from echosight_runtime.focus.refocus import measure_chip
 from echosight_runtime.focus.scene.basis import swapped_halves
 from echosight_runtime.focus.scene.blocks import (
     BLOCK_PX,
@@ -29,7 +28,7 @@ def is_scene(shape: tuple[int, ...]) -> bool:
 
 def refocus_scene(image: ComplexArray, loop: Loop) -> Refocused | None:
     """Smooth models for the whole image, and then a phase for each block that is still blurred."""
-    scene = Scene(image, np.arange(len(image), dtype=float), *measure_chip(image))
+    scene = Scene.measured(image, np.arange(len(image), dtype=float))
     (errors, corrected, correction), suspects = estimate_errors(scene, loop)
     phasors = scene.carrier.phasors
     if len(suspects) and (blocks := estimate_blocks(corrected, phasors, suspects, loop)):

@@ -11,7 +11,8 @@ from echosight_runtime.acceleration.vector import zeros
 from echosight_runtime.arrays import FloatArray
 from echosight_runtime.focus.scene.likelihood import Cost
 
-NOISE = 0.7
+OVERSTEP = 1.4  # the cost is flatter far from focus than its curvature says
+NOISE = 0.6
 CHANCE = 2.5
 """In units of 1 / information: the power of noise, and what chance adds to one measure of it."""
 
@@ -19,7 +20,7 @@ CHANCE = 2.5
 def denoised(
     phase: FloatArray, energy: FloatArray, terms: FloatArray, information: float
 ) -> FloatArray:
-    """A Wiener filter on what the polynomial `terms` leave. The linear part is dropped."""
+    """Shrinks what the polynomial `terms` leave. The linear part is dropped."""
     from scipy import fft
 
     coefficients, amplitude = terms @ (phase * energy), np.sqrt(energy)
@@ -42,10 +43,11 @@ def _shrink(ripple: FloatArray, information: float) -> None:
         broad = (running[high] - running[low]) / (high - low)
         narrow = (running[min(index + 2, count)] - running[max(index - 1, 0)]) / 12
         noise = NOISE + CHANCE / np.sqrt(reach)
-        ripple[index] *= max(1 - noise / (max(broad, narrow) + 1e-9), 0)
+        ripple[index] *= max(1 - (noise / (max(broad, narrow) + 1e-9)) ** 2, 0)
 
 
 def ripple_step(cost: Cost, energy: FloatArray, terms: FloatArray) -> FloatArray:
     """Newton's step in each bin, apart from what the polynomial `terms` could do."""
     gradient = cost.bin_gradient - (terms @ cost.bin_gradient) @ terms * energy
-    return -np.arctan2(gradient, np.maximum(cost.bin_curvature, cost.information * energy / 2))
+    curvature = np.maximum(cost.bin_curvature, cost.information * energy / 2)
+    return -OVERSTEP * np.arctan2(gradient, curvature)

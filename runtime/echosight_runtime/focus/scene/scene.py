@@ -8,6 +8,7 @@ import numpy as np
 from echosight_runtime.arrays import ComplexArray, FloatArray
 from echosight_runtime.focus.aperture import Aperture
 from echosight_runtime.focus.carrier import Carrier
+from echosight_runtime.focus.refocus import measure_chip
 from echosight_runtime.focus.scene.lines import (
     Lines,
     best_of_each_part,
@@ -18,6 +19,7 @@ from echosight_runtime.focus.scene.lines import (
 )
 
 FEW_LINES = 32
+SMALLEST_DRIFT = 0.05  # cycles a pixel, end to end; a false one would hide a vibration's echoes
 
 
 @dataclass
@@ -31,6 +33,14 @@ class Scene:
     carrier: Carrier
     aperture: Aperture
 
+    @classmethod
+    def measured(cls, image: ComplexArray, rows: FloatArray) -> "Scene":
+        (carrier, aperture), width = measure_chip(image), image.shape[1]
+        if 0 < abs(carrier.drift) * width < SMALLEST_DRIFT:
+            phasors = np.exp(-2j * np.pi * carrier.centre * (np.arange(width) - (width - 1) / 2))
+            carrier = Carrier(carrier.centre, 0.0, phasors.astype(np.complex64))
+        return cls(image, rows, carrier, aperture)
+
     @property
     def width(self) -> int:
         return self.image.shape[1]
@@ -40,11 +50,15 @@ class Scene:
         return cell_sums(self.image, self.width)[..., 0]
 
     @cached_property
+    def contrasts(self) -> FloatArray:
+        return contrast(self.line_sums)
+
+    @cached_property
     def few_lines(self) -> Lines:
         return self.telling_lines(FEW_LINES)
 
     def telling_lines(self, count: int) -> Lines:
         """The whole line with the most contrast in each of `count` parts of the range."""
-        chosen = best_of_each_part(contrast(self.line_sums), count)
+        chosen = best_of_each_part(self.contrasts, count)
         lefts, bins = np.zeros_like(chosen), bins_for(self.width * 9 // 8)
         return cut_lines(self.image, self.carrier.phasors, chosen, lefts, self.width, bins)

@@ -10,7 +10,6 @@ from echosight_runtime.arrays import ComplexArray, FloatArray
 from echosight_runtime.focus.carrier import Carrier
 from echosight_runtime.focus.correction import Correction
 from echosight_runtime.focus.loop import Loop
-from echosight_runtime.focus.refocus import measure_chip
 from echosight_runtime.focus.scene.basis import interpolated
 from echosight_runtime.focus.scene.estimation import estimate_errors
 from echosight_runtime.focus.scene.lines import line_contrasts
@@ -59,7 +58,7 @@ def _estimate(sections: Sections, loop: Loop, index: int) -> tuple[SectionError 
     image, rows, missing = sections.sample(index)
     if not image.any():
         return None, missing
-    scene = Scene(image, rows, *measure_chip(image))
+    scene = Scene.measured(image, rows)
     (errors, _, correction), _ = estimate_errors(scene, loop)
     return SectionError(scene.carrier, errors, correction) if correction else None, missing
 

@@ -15,10 +15,11 @@ from echosight_runtime.focus.scene.scene import Scene
 LINES = 64
 TERMS = 10
 RIPPLE_STEPS = 3
-SETTLED_RAD = 0.05
+SETTLED_RAD = 0.04
 RANGE_PENALTIES = (0, 0.1, 1, 4)  # for each polynomial in range, from the constant up
 SMALLEST_RANGE_CHANGE_RAD = 0.1  # rms; the objects' own phases mimic less than this
-AGREEING_SHARE = 0.65
+NOISE_NATS_A_PIXEL = 0.6  # the longer a blur, the more ways it has to fit noise
+AGREEING_SHARE = 0.6
 
 
 def whole_aperture_error(scene: Scene, rival: FloatArray, margin_nats: float) -> PhaseError | None:
@@ -36,6 +37,7 @@ def whole_aperture_error(scene: Scene, rival: FloatArray, margin_nats: float) ->
     error = PhaseError.uniform(model.common + fit.parameters[0] @ terms[2:], lines.energy)
     error, cost = _with_range_change(lines, rows, error, terms[2:], fit.cost) or (error, fit.cost)
     error, cost = _with_ripple(lines, rows, error, terms, cost)
+    margin_nats += NOISE_NATS_A_PIXEL * error.reach_px
     return _unshifted(error, scene) if cost.total < rival_cost.total - margin_nats else None
 
 
