@@ -51,6 +51,13 @@ def test_a_figure_loses_its_axes_and_colour_bar(tmp_path):
     assert inside.mean() == pytest.approx(GREY.mean(), rel=0.03)
 
 
+@pytest.mark.parametrize("palette", ["gray", "jet"])
+def test_the_white_round_a_turned_mosaic_is_no_data(tmp_path, palette):
+    turned = coloured(palette).rotate(30, expand=True, fillcolor="white")
+    expected = np.asarray(Image.fromarray(GREY).rotate(30, expand=True))
+    assert np.abs(saved(turned, tmp_path / "a.png").astype(float) - expected).mean() < 0.7
+
+
 def test_a_flat_background_is_no_border(tmp_path):
     rows, columns = np.mgrid[:96, :112]
     disc = np.where(np.hypot(rows - 48, columns - 56) < 30, GREY, np.uint8(90))

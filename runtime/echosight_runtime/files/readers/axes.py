@@ -85,7 +85,7 @@ def _from_bands(
     if choice.band is None:
         if can_pair and dtype.kind != "u" and _are_iq(stored, head, bands):
             return partial(_from_iq, 0), complex_type(dtype)
-        if count > 2 and not any(names) and _is_grey(stored.sample(head)):
+        if count in (3, 4) and not any(names) and _is_grey(stored.sample(head)):
             return _grey, dtype
     return partial(_one_band, band_index(names, choice.band, _OR_PAIRS * can_pair)), dtype
 
@@ -97,7 +97,7 @@ def _one_band(index: int, piece: Array) -> Array:
 def _is_grey(piece: Array) -> bool:
     """Three colours alike, and perhaps an opacity."""
     first = piece[..., :1]
-    return piece.shape[-1] <= 4 and bool(((piece[..., :3] == first) | np.isnan(first)).all())
+    return bool(((piece[..., :3] == first) | np.isnan(first)).all())
 
 
 def _grey(piece: Array) -> Array:

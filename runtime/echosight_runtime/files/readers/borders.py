@@ -1,5 +1,7 @@
 """The margins and frames that exporting puts round a picture."""
 
+from itertools import product
+
 import numpy as np
 
 from echosight_runtime.arrays import Array, BoolArray
@@ -20,6 +22,32 @@ def inside_borders(picture: Stored, lossy: bool) -> Bounds:
     if axes := _within_labels(picture, lossy):
         bounds = _peeled(picture, axes, lossy)
     return bounds
+
+
+def white_collar(picture: Stored, inside: Bounds, lossy: bool) -> BoolArray | None:
+    """The white round a mosaic or a fan, which fills the corners of what is `inside`."""
+    if picture.shape[0] * picture.shape[1] > _MAX_FIGURE_PIXELS:
+        return None
+    white = np.array([255])
+    slack = _slack(white, lossy)
+    ends = [(slice(s.start, s.start + 4), slice(max(s.stop - 4, 0), s.stop)) for s in inside]
+    corners = []
+    for tried, corner in enumerate(product(*ends)):
+        if _alike(picture.read((*corner, slice(None))), white, slack).all():
+            corners.append(corner)
+        elif not corners and tried == 2:  # one white corner may be a strong echo
+            return None
+    if len(corners) < 2:
+        return None
+    from scipy import ndimage
+
+    pixels = picture.read((slice(0, picture.shape[0]), slice(0, picture.shape[1]), slice(None)))
+    parts = ndimage.label(_alike(pixels, white, slack))[0]
+    collar = np.isin(parts, [parts[corner][0, 0] for corner in corners])
+    if lossy:  # ringing leaves specks in it, and a bright rim
+        collar = ndimage.maximum_filter(collar, 5)
+    # In inverted grey, or an overexposed picture, the image is nearly as white.
+    return collar if not collar.all() and np.median(pixels[~collar]) < 160 else None
 
 
 def _peeled(picture: Stored, bounds: Bounds, lossy: bool) -> Bounds:

@@ -19,9 +19,8 @@ from echosight_runtime.files.readers import formats
 from echosight_runtime.files.readers.companions import beside, describing
 from echosight_runtime.files.readers.folders import SAFE_MANIFEST
 from echosight_runtime.files.readers.snap import complex_parts
-from echosight_runtime.files.readers.stored import Choice, band_index
+from echosight_runtime.files.readers.stored import Choice, band_index, refuse_oversized
 
-MAX_SCENE_PIXELS = 2**32
 SIDECAR_SUFFIX = ".json"
 
 
@@ -45,10 +44,7 @@ def open_chips(path: Path, choice: Choice = Choice(), **defaults: Any) -> list[C
     stated = stated_in_sidecar(path)
     prefix = stated.pop("id", str(path))
     for chip in chips:
-        if chip.image.shape[0] * chip.image.shape[1] > MAX_SCENE_PIXELS:
-            raise InputError(
-                f"shape {chip.image.shape} is past the limit of {MAX_SCENE_PIXELS:,} pixels"
-            )
+        refuse_oversized(chip.shape)
     if "geometry" in stated:
         stated["unlocated"] = None
     chips = [

@@ -63,6 +63,15 @@ class LaterPage:
         return f"<VSISparseFile>{''.join(regions)}</VSISparseFile>".encode()
 
 
+@dataclass(frozen=True)
+class Layout:
+    shape: tuple[int, int, int]
+    """Rows, columns and bands."""
+    dtype: np.dtype[Any]
+    has_large_blocks: bool
+    """Whether a small window can take a long decoding."""
+
+
 class RasterFile:
     """A file, or a member of a zip archive. Any thread may read it."""
 
@@ -76,31 +85,24 @@ class RasterFile:
         with environment(), self._open(page) as dataset:
             yield dataset
 
-    def read(
-        self,
-        page: LaterPage | None,
-        rows: slice,
-        columns: slice,
-        like: Array,
-        row_bytes: int,
-        hold: bool,
-    ) -> Array:
-        """Every band of a window, as (rows, columns, bands), with the type and bands of `like`.
+    def read(self, page: LaterPage | None, layout: Layout, index: Any) -> Array:
+        """A window, by slices of (rows, columns, bands).
 
         GDAL keeps what it has decoded until the file is closed. So the file is opened anew for
-        each piece, unless `hold` says that decoding it again would cost more than the memory.
+        each piece, unless decoding it again would cost more than the memory.
         """
-        shape = (rows.stop - rows.start, columns.stop - columns.start)
-        bands = np.empty((len(like), *np.maximum(shape, 0)), like.dtype)
-        if bands.size and (hold or self._member):
+        rows, columns, bands = (range(n)[part] for n, part in zip(layout.shape, index, strict=True))
+        values = np.empty((len(bands), len(rows), len(columns)), layout.dtype)
+        if values.size and (layout.has_large_blocks or self._member):
             with self._lock, environment():
-                _read_into(bands, self._held(page, os.getpid()), rows.start, columns.start)
-        elif bands.size:
-            step = max(1024, _PIECE_BYTES // row_bytes)
-            for top in range(0, shape[0], step):
+                _read_into(values, self._held(page, os.getpid()), bands, rows, columns)
+        elif values.size:
+            step = max(1024, _PIECE_BYTES // (layout.shape[1] * len(bands) * values.itemsize))
+            for top in range(0, len(rows), step):
+                piece = slice(top, top + step)
                 with self.opened(page) as dataset:
-                    _read_into(bands[:, top : top + step], dataset, rows.start + top, columns.start)
-        return np.moveaxis(bands, 0, -1)
+                    _read_into(values[:, piece], dataset, bands, rows[piece], columns)
+        return np.moveaxis(values, 0, -1)
 
     def _open(self, page: LaterPage | None) -> Any:
         with ExitStack() as stack:
@@ -151,8 +153,9 @@ def numpy_type(dataset: Any) -> np.dtype[Any]:
     return np.dtype("complex64" if dataset.dtypes[0] == "complex_int16" else dataset.dtypes[0])
 
 
-def _read_into(bands: Array, dataset: Any, top: int, left: int) -> None:
+def _read_into(values: Array, dataset: Any, bands: range, rows: range, columns: range) -> None:
+    window = Window(columns.start, rows.start, len(columns), len(rows))
     try:
-        dataset.read(out=bands, window=Window(left, top, bands.shape[2], bands.shape[1]))
+        dataset.read([band + 1 for band in bands], out=values, window=window)
     except RasterioIOError as error:
         raise InputError(f"damaged or truncated? ({error.__cause__ or error})") from error

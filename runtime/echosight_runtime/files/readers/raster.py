@@ -10,10 +10,10 @@ from echosight_runtime.arrays import Array, BoolArray
 from echosight_runtime.data.chip import Chip
 from echosight_runtime.data.lazy_image import LazyImage
 from echosight_runtime.files.readers.axes import images
-from echosight_runtime.files.readers.gdal import LaterPage, RasterFile, numpy_type
+from echosight_runtime.files.readers.gdal import LaterPage, Layout, RasterFile, numpy_type
 from echosight_runtime.files.readers.palettes import LUMINANCE
 from echosight_runtime.files.readers.rendering import Rendering
-from echosight_runtime.files.readers.stored import Choice, Index, Stored
+from echosight_runtime.files.readers.stored import Choice, Index, Stored, band_index
 
 _LARGE_BLOCK_PIXELS = 2**20
 _MAX_FRAMED_PIXELS = 2**24  # a larger raster is no exported figure, and is never read whole
@@ -60,6 +60,9 @@ class Raster:
         )
 
     def chip(self, choice: Choice, **facts: Any) -> Chip:
+        if choice.band and len(self.names) > 1 and not (choice.pairs or self.has_alpha):
+            only = self._only(band_index(self.names, choice.band))
+            return only.chip(replace(choice, band=None), **facts)
         dtype = self.samples.dtype
         as_picture = self.palette is not None or self.white is not None
         as_picture |= self.is_colour and not choice.band
@@ -74,6 +77,20 @@ class Raster:
             return Chip(self._with_gaps(pairs), **facts)
         [image] = images(self._bands(dtype, partial(self._values, dtype)), choice, self.names)
         return Chip(image, **facts)
+
+    def _only(self, band: int) -> "Raster":
+        """So that the other bands are never read."""
+        one = slice(band, band + 1)
+        shape = (*self.samples.shape[:2], 1)
+        samples = Stored(shape, self.samples.dtype, lambda at: self.samples.read((*at[:2], one)))
+        return replace(
+            self,
+            samples=samples,
+            names=self.names[one],
+            gains=self.gains[one],
+            offsets=self.offsets[one],
+            is_colour=False,
+        )
 
     @property
     def _is_scaled(self) -> bool:
@@ -174,14 +191,10 @@ def gdal_samples(
 ) -> Stored:
     """`strip_rows` is the height of a TIFF's strips, which GDAL understates when it is large."""
     (rows, columns), (tall, wide) = dataset.shape, dataset.block_shapes[0]
-    like = np.empty(dataset.count, numpy_type(dataset))
     compressed = dataset.driver != "GTiff" or "COMPRESSION" in dataset.tags(ns="IMAGE_STRUCTURE")
-    hold = compressed and max(tall, min(strip_rows, rows)) * wide >= _LARGE_BLOCK_PIXELS
-
-    def read(index: Any) -> Array:
-        return file.read(page, index[0], index[1], like, columns * like.nbytes, hold)
-
-    return Stored((rows, columns, len(like)), like.dtype, read)
+    large = compressed and max(tall, min(strip_rows, rows)) * wide >= _LARGE_BLOCK_PIXELS
+    layout = Layout((rows, columns, dataset.count), numpy_type(dataset), large)
+    return Stored(layout.shape, layout.dtype, partial(file.read, page, layout))
 
 
 def _equal(values: Array, nodata: float) -> BoolArray:

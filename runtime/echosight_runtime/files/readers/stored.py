@@ -14,6 +14,7 @@ from echosight_runtime.arrays import Array
 from echosight_runtime.errors import InputError
 from echosight_runtime.sonar.pings import Sonar
 
+MAX_SCENE_PIXELS = 2**32
 MAX_DECODED_BYTES = 2**31
 """For formats that cannot be read a part at a time."""
 _MAPPED_BYTES = 2**25
@@ -127,6 +128,7 @@ class Stored:
     def sample(self, head: tuple[int, ...] = ()) -> Array:
         """Stripes of pixels from all over one image, as (pixels, *the axes after its columns)."""
         rows, columns, *rest = self.shape[len(head) :]
+        refuse_oversized((rows, columns))
         tall = max(1, _STRIPE_PIXELS // columns)
         tops = range(0, rows, max(tall, rows // _SAMPLED_STRIPES))
         across = (slice(0, columns), *(slice(0, side) for side in rest))
@@ -137,6 +139,11 @@ class Stored:
     def is_complex(self) -> bool:
         paired = len(self.shape) > 2 and self.shape[-1] == 2
         return self.dtype.kind == "c" or pair_fields(self.dtype) is not None or paired
+
+
+def refuse_oversized(shape: tuple[int, int]) -> None:
+    if shape[0] * shape[1] > MAX_SCENE_PIXELS:
+        raise InputError(f"shape {shape} is past the limit of {MAX_SCENE_PIXELS:,} pixels")
 
 
 def choose(arrays: Mapping[str, Stored], wanted: str | None) -> str:
