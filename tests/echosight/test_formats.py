@@ -1,7 +1,11 @@
 """From a file to a result, through the commands."""
 
+import re
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from pyproj import Transformer
 from raster_files import EARTH, UTM, sea, write_raster
 from rasterio.transform import Affine
 from support import command, lines
@@ -9,6 +13,7 @@ from support import command, lines
 from echosight import read
 from echosight.batch.inputs import Reading
 from echosight_runtime.data.chip import Sensor
+from echosight_runtime.detection.cutting import Found, cut_chips
 from echosight_runtime.files.readers.stored import Choice
 
 
@@ -27,15 +32,26 @@ def records(*arguments, **options):
     ("crs", "transform"),
     [
         ("EPSG:3857", Affine(10, 0, 5e5, 0, -10, 8.4e6)),
-        ("EPSG:32632", UTM["transform"]),
+        ("EPSG:4326", Affine(1e-4, 0, 10, 0, -1e-4, 56)),
     ],
 )
-def test_a_ship_is_measured_on_the_ground(tmp_path, pipeline, crs, transform):
-    path = write_raster(tmp_path / "a.tif", with_ship(), crs=crs, transform=transform)
-    [scene], [chip] = read(path), pipeline.detect(path)
-    bow, stern = (scene.geometry.locate(scene, 150, column) for column in (159.5, 180.5))
-    truth = EARTH.inv(bow.longitude, bow.latitude, stern.longitude, stern.latitude)[2]
-    assert chip.detection.length_m == pytest.approx(truth, rel=0.15)
+def test_a_ship_on_a_map_is_measured_on_the_ground(tmp_path, crs, transform):
+    [scene] = read(write_raster(tmp_path / "a.tif", with_ship(), crs=crs, transform=transform))
+    [chip] = cut_chips(scene, [Found((160, 147, 181, 154), 1.0)], None)
+    to_degrees = Transformer.from_crs(crs, 4326, always_xy=True).transform
+    bow, stern = (to_degrees(*transform * (column, 150.5)) for column in (160, 181))
+    assert chip.detection.length_m == pytest.approx(EARTH.inv(*bow, *stern)[2], rel=0.1)
+
+
+def test_a_length_in_a_sicd_s_range_is_measured_on_the_ground(data):
+    pytest.importorskip("sarkit")
+    path = data / "formats/sicd_50x50.nitf"
+    [scene] = read(path)
+    scene = replace(scene, image=with_ship()[125:175, 145:195].T)
+    [chip] = cut_chips(scene, [Found((22, 15, 29, 36), 1.0)], None)
+    grazing = np.radians(float(re.search(rb"<GrazeAng>(.*?)<", path.read_bytes())[1]))
+    truth = 21 * scene.spacing_m[0] / np.cos(grazing)
+    assert chip.detection.length_m == pytest.approx(truth, rel=0.1)
 
 
 def test_a_window_of_a_band_reports_the_whole_scene_s_pixels_and_places(tmp_path):
