@@ -34,6 +34,8 @@ class Cells(NamedTuple):
     codes: FloatArray
     shares: FloatArray
     """Of its object."""
+    parts: BoolArray
+    """Whether it lies in an object's box, at any level."""
     counts: FloatArray
     """How many cells of one view it stands for: plain background is only sampled."""
 
@@ -119,6 +121,7 @@ def _cells(
             centrality=wanted.centrality.ravel()[kept],
             codes=wanted.codes.reshape(-1, 4)[kept],
             shares=wanted.shares.ravel()[kept],
+            parts=_covered(shape, edges[kinds == "object"], 0).ravel()[kept],
             counts=1 / chances[kept],
         )
 

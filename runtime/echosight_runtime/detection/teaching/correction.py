@@ -19,14 +19,15 @@ from echosight_runtime.detection.search import Head, LinearHead, Search, belongs
 from echosight_runtime.detection.teaching.cells import Cells, taught_cells
 from echosight_runtime.detection.teaching.scenes import TaughtScene
 
-BUMPS = 160
+BUMPS = 192
 WHITENING_CELLS, WHITENING_FLOOR = 1600, 0.1
-SHARPNESS = 1.5  # e-folds by which a bump falls over the usual distance between two
-SCORE_RIDGE, BOX_RIDGE = 0.02, 2.0
+SHARPNESS = 2.0  # e-folds by which a bump falls over the usual distance between two
+SCORE_RIDGE, BOX_RIDGE = 0.04, 1.5
 OBJECT_LOGIT, BACKGROUND_LOGIT = 2.5, -2.3
 """A cell that is beyond these, on its own side, asks for no change."""
-BACKGROUND_WEIGHT, ALARM_WEIGHT = 0.1, 0.3
+BACKGROUND_WEIGHT, ALARM_WEIGHT = 0.35, 0.3
 """Of one cell, and what a false alarm adds. The cells of an object weigh about 1 together."""
+PART_WEIGHT = 0.07  # a part of a wreck looks like a wreck, and its box yields to the whole one's
 LOWEST_LOGIT = -6.0
 """Cells below this are left alone, to save time, unless taught objects were as faint."""
 GOOD_OVERLAP = 0.5
@@ -169,6 +170,7 @@ def _score_weights(inputs: FloatArray, cells: Cells, codes: FloatArray) -> Float
         BACKGROUND_LOGIT,
     )
     against = BACKGROUND_WEIGHT + ALARM_WEIGHT * special.expit(cells.answers[:, 0]) * ~on_object
+    against = np.where(cells.parts, PART_WEIGHT * against, against)
     weights = cells.counts * np.where(rising, 2 * cells.shares, against * falling)
     wanted = limits - cells.answers[:, 0]
     fitted: FloatArray = np.zeros(inputs.shape[1], np.float32)
