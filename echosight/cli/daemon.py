@@ -66,6 +66,9 @@ def send(
     label: Annotated[
         str | None, typer.Option(help="Also enrol them as examples of this class.")
     ] = None,
+    boxes: Annotated[
+        bool, typer.Option("--boxes", help="Also teach from their YOLO, COCO or VOC annotations.")
+    ] = False,
     address: Address = None,
     keys: Keys = None,
     timeout: Timeout = 10.0,
@@ -77,6 +80,8 @@ def send(
     pairs: o.Pairs = None,
     band: o.Band = None,
     window: o.Window = None,
+    echoes: o.Echoes = None,
+    sonar: o.SonarSettings = None,
     overrides: Annotated[
         list[str] | None,
         typer.Option(
@@ -89,13 +94,15 @@ def send(
     """Send files to the daemon, and print its result for each as a JSON line."""
     from echosight.batch.send import Sending
 
-    if label and detect:
-        raise InputError("--label enrols chips, so it cannot go with --detect")
+    if label and (detect or boxes):
+        raise InputError("--label enrols chips, so it cannot go with --detect or --boxes")
+    if boxes and window:
+        raise InputError("annotations are of whole scenes, so --boxes cannot go with --window")
     flags = sensor_from(None, range_direction, scale, pixel_spacing)
-    reading, files = reading_from(flags, array, pairs, band, window), files_from(inputs)
-    metadata = _metadata(sensor, overrides or [])
+    reading = reading_from(flags, array, pairs, band, window, echoes, sonar)
+    files, metadata = files_from(inputs), _metadata(sensor, overrides or [])
     with _client(address, keys, timeout) as client:
-        sending = Sending(client, reading, metadata, say, detect, label)
+        sending = Sending(client, reading, metadata, say, detect or boxes, label, boxes)
         print_records(sending.results(files), len(files))
 
 
@@ -180,6 +187,7 @@ def _show(health: "Health", as_json: bool) -> None:
         "state": f"{health.state}, up {health.uptime_s:.0f} s",
         "mission": health.mission,
         "chips": f"{health.received} received, {health.waiting} waiting, {health.results} results",
+        "pings": f"{health.pings_held} on their way into strips",
         "since start": ", ".join(f"{count} {name}" for name, count in health.since_start.items()),
         "latency": ", ".join(f"{name} {ms:g} ms" for name, ms in health.latency_ms.items()),
         "mission log": f"{health.used_mb:g} MB",

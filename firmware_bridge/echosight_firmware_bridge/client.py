@@ -4,7 +4,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,13 +15,17 @@ from echosight_firmware_bridge import wire
 from echosight_firmware_bridge.endpoints import Endpoint
 from echosight_runtime.daemon.folder import default_folder
 from echosight_runtime.daemon.health import Health
+from echosight_runtime.daemon.ping_batch import DEFAULT_STREAM, PingBatch, in_batches
 from echosight_runtime.daemon.submission import MAX_PIXEL_BYTES, Ack, Submission
-from echosight_runtime.data.chip import Chip
+from echosight_runtime.data.chip import Box, Chip
 from echosight_runtime.data.records import Record
 from echosight_runtime.errors import EchoSightError, InputError, describe
+from echosight_runtime.sonar.pings import Fix, Ping, Sonar
 
 WINDOW = 32
 RESEND_S = 1.0
+PING_BATCH_S = 2.0
+FIXES_A_REQUEST = 200
 CHANGE_TIMEOUT_S = 600.0  # a new bundle may need its engines built
 Answer = TypeVar("Answer", Health, wire.Results)
 Item = TypeVar("Item")
@@ -71,6 +75,29 @@ class Client:
         `examples` are sent to teach from: they get results, but are no contacts.
         """
         return self._deliver(chips, lambda chip: self.encode(chip, detect, examples))
+
+    def send_pings(
+        self,
+        pings: Iterable[Ping],
+        stream: str = DEFAULT_STREAM,
+        end: bool = False,
+        sonar: Sonar | None = None,
+    ) -> None:
+        """Deliver side-scan pings in order, and return once the last is safe on the disk.
+
+        `stream` names one sonar, or one frequency of it. With `end`, its line ends here.
+        """
+        for batch in in_batches(pings, PING_BATCH_S):
+            self._deliver_one(self.encode_pings(batch, stream, sonar=sonar))
+        if end:
+            self._deliver_one(self.encode_pings([], stream, end=True, sonar=sonar))
+
+    def navigate(self, fixes: Iterable[Fix]) -> None:
+        """Tell the daemon where the vehicle is, for the pings and chips that do not say."""
+        source = iter(fixes)
+        while some := list(islice(source, FIXES_A_REQUEST)):
+            number = next(self._numbers)
+            self._deliver_one((number, wire.encode(wire.Navigate(fixes=some, request=number))))
 
     def status(self) -> Health:
         return self._ask(wire.Status(), Health)
@@ -128,12 +155,52 @@ class Client:
         """Add chips that the daemon has stored to its gallery, as examples of `label`."""
         return self._change(wire.Enroll(label=str(label), ids=_as_ids(ids)))
 
+    def enroll_boxes(
+        self,
+        ids: Sequence[str],
+        boxes: Iterable[Iterable[Any]],
+        crowds: Iterable[Iterable[Any]] = (),
+    ) -> Health:
+        """Teach from strips that the daemon has stored.
+
+        boxes: for each, a list of (left, top, right, bottom, label). The rest is background, but
+        for any `crowds`: for each strip, a list of (left, top, right, bottom).
+        """
+        try:
+            request = wire.EnrollBoxes(
+                ids=_as_ids(ids),
+                boxes=[
+                    [
+                        (*_edges(edges), None if label is None else str(label))
+                        for *edges, label in each
+                    ]
+                    for each in boxes
+                ],
+                crowds=[list(map(_edges, each)) for each in crowds],
+            )
+        except (TypeError, ValueError) as error:
+            expected = "a list of (left, top, right, bottom, label) for each strip"
+            raise InputError(f"expected {expected} ({error})") from error
+        return self._change(request)
+
     def encode(self, chip: Chip, detect: bool = False, example: bool = False) -> tuple[int, bytes]:
         """A chip's request number and message, for callers that keep their own schedule."""
         submission, number = Submission.of(chip, detect, example), next(self._numbers)
         return number, wire.encode(
             msgspec.structs.replace(submission.header, request=number), submission.pixels
         )
+
+    def encode_pings(
+        self,
+        pings: Sequence[Ping],
+        stream: str = DEFAULT_STREAM,
+        end: bool = False,
+        sonar: Sonar | None = None,
+    ) -> tuple[int, bytes]:
+        """Likewise. To keep a stream in order, wait for each answer before sending more of it."""
+        batch, number = PingBatch.of(pings, str(stream), bool(end), sonar), next(self._numbers)
+        header = msgspec.structs.replace(batch.header, request=number)
+        return number, wire.encode(header, batch.samples)
 
     def post(self, message: bytes) -> bool:
         """Send without waiting. False if there is no connection or no room."""
@@ -159,6 +226,11 @@ class Client:
             f"{self.endpoint.address}: its results end at {health.results}, before {sequence}; "
             "if the daemon has been given another folder, subscribe again from 0"
         )
+
+    def _deliver_one(self, request: tuple[int, bytes]) -> None:
+        [ack] = self._deliver([request], lambda encoded: encoded)
+        if not ack.is_safe:
+            raise InputError(ack.detail or "the daemon refused")
 
     def _deliver(
         self, items: Iterable[Item], encode: Callable[[Item], tuple[int, bytes]]
@@ -241,6 +313,11 @@ class Client:
                     raise InputError(obstacle or "the daemon refused")
         reason = obstacle or f"no answer in {timeout_s:g} s; is the daemon running?"
         raise NoAnswerError(f"{self.endpoint.address}: {reason}")
+
+
+def _edges(box: Iterable[Any]) -> Box:
+    left, top, right, bottom = map(float, box)
+    return left, top, right, bottom
 
 
 def _as_ids(ids: Sequence[str]) -> list[str]:

@@ -10,9 +10,18 @@ import msgspec
 from msgspec import Meta
 
 from echosight_runtime.daemon.health import Health
-from echosight_runtime.daemon.submission import MAX_PIXEL_BYTES, Ack, ChipHeader, Submission
+from echosight_runtime.daemon.ping_batch import PingBatch, PingsHeader
+from echosight_runtime.daemon.submission import (
+    MAX_PIXEL_BYTES,
+    Ack,
+    ChipHeader,
+    LabelledBox,
+    Submission,
+)
+from echosight_runtime.data.chip import Box
 from echosight_runtime.data.records import Record
 from echosight_runtime.errors import InputError
+from echosight_runtime.sonar.pings import Fix
 
 VERSION = 1
 MAGIC = b"ESW"
@@ -53,14 +62,25 @@ class Enroll(_Request, frozen=True, tag="enroll"):
     ids: Annotated[list[str], Meta(min_length=1)]
 
 
+class EnrollBoxes(_Request, frozen=True, tag="enroll_boxes"):
+    ids: Annotated[list[str], Meta(min_length=1)]
+    boxes: list[list[LabelledBox]]
+    crowds: list[list[Box]] = []  # msgspec copies it
+    """Parts of each strip that are neither one object nor background."""
+
+
+class Navigate(_Request, frozen=True, tag="navigation"):
+    fixes: Annotated[list[Fix], Meta(min_length=1)]
+
+
 class Results(msgspec.Struct, frozen=True, tag="results", tag_field="type"):
     records: list[Record]
     request: int = 0
 
 
-Request = Status | Fetch | Reload | Enroll | StartMission
+Request = Status | Fetch | Reload | Enroll | EnrollBoxes | StartMission | Navigate
 Reply = Ack | Health | Results
-_REQUESTS: msgspec.json.Decoder[Any] = msgspec.json.Decoder(ChipHeader | Request)
+_REQUESTS: msgspec.json.Decoder[Any] = msgspec.json.Decoder(ChipHeader | PingsHeader | Request)
 _REPLIES: msgspec.json.Decoder[Reply] = msgspec.json.Decoder(Reply)
 
 
@@ -80,16 +100,20 @@ class _Sender(msgspec.Struct):
     request: int = 0
 
 
-def encode(header: ChipHeader | Request | Reply, pixels: bytes | memoryview = b"") -> bytes:
+def encode(
+    header: ChipHeader | PingsHeader | Request | Reply, pixels: bytes | memoryview = b""
+) -> bytes:
     text = msgspec.json.encode(header)
     return b"".join((_PREFIX.pack(MAGIC, VERSION, len(text)), text, pixels))
 
 
-def decode_request(message: bytes | memoryview) -> Submission | Request:
+def decode_request(message: bytes | memoryview) -> Submission | PingBatch | Request:
     header, pixels = _split(message, MAX_HEADER_BYTES)
     try:
         request = _REQUESTS.decode(header)
-        return Submission(request, pixels, "wire") if isinstance(request, ChipHeader) else request
+        if isinstance(request, ChipHeader):
+            return Submission(request, pixels, "wire")
+        return PingBatch(request, pixels) if isinstance(request, PingsHeader) else request
     except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError, InputError) as error:
         raise WireError(str(error), header) from error
 

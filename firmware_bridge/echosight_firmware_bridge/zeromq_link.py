@@ -21,6 +21,7 @@ from echosight_firmware_bridge.local_router import LocalRouter, Message, Route
 from echosight_runtime.daemon.database import StoreError
 from echosight_runtime.daemon.health import Health
 from echosight_runtime.daemon.model_manager import ModelManager
+from echosight_runtime.daemon.ping_batch import PingBatch
 from echosight_runtime.daemon.service import Service
 from echosight_runtime.daemon.submission import MAX_PIXEL_BYTES, Ack, Submission
 from echosight_runtime.data.records import Record, printable
@@ -91,10 +92,13 @@ class ZeroMqLink:
             return self._reply(message.route, refusal, error.sender.request)
         if isinstance(request, Submission):
             return self._chips.append((message.route, request))
+        number = (request.header if isinstance(request, PingBatch) else request).request
         try:
+            if isinstance(request, PingBatch):
+                return self._reply(message.route, self._service.submit_pings(request), number)
             return self._answer(message.route, request)
         except Exception as error:
-            return self._reply(message.route, _refusal(error), request.request)
+            return self._reply(message.route, self._service.answered([_refusal(error)])[0], number)
 
     def _commit(self) -> None:
         group, self._chips = self._chips, []
@@ -117,6 +121,8 @@ class ZeroMqLink:
             return self._reply(route, wire.Results(records), request.request)
         if isinstance(request, wire.Status):
             return self._reply(route, service.health(), request.request)
+        if isinstance(request, wire.Navigate):
+            return self._reply(route, service.pings.accept_fixes(request.fixes), request.request)
         self._commit()  # the chips that came before the request are stored before it
         if isinstance(request, wire.StartMission):
             service.start_mission(request.name)
@@ -193,8 +199,12 @@ def _refusal(error: BaseException, identity: str | None = None) -> Ack:
     return Ack("refused", identity, printable(reason))
 
 
-def _as_change(request: wire.Reload | wire.Enroll) -> Callable[[ModelManager], None]:
+def _as_change(
+    request: wire.Reload | wire.Enroll | wire.EnrollBoxes,
+) -> Callable[[ModelManager], None]:
     if isinstance(request, wire.Enroll):
         return lambda manager: manager.enrol(request.ids, request.label)
+    if isinstance(request, wire.EnrollBoxes):
+        return lambda manager: manager.enrol_boxes(request.ids, request.boxes, request.crowds)
     gallery, bundle = (Path(path) if path else None for path in (request.gallery, request.bundle))
     return lambda manager: manager.reload(gallery, bundle, request.as_saved)

@@ -98,13 +98,15 @@ def test_a_state_folder_inside_the_watched_one_keeps_its_locks(start, state, chi
 def test_no_watched_file_stops_the_rest_is_missed_or_is_taken_twice(start, state, fleet, rng):
     (incoming := state / "in").mkdir()
     os.mkfifo(incoming / "a-pipe.npy")
+    np.save(incoming / "b.npy", fleet.chip("dozer", rng))
+    os.mkfifo(incoming / "b.npy.json")
     (incoming / "b-loop.npy").symlink_to(incoming / "b-loop.npy")
     np.save(incoming / "c-dated.npy", fleet.chip("dozer", rng))
     (incoming / "c-dated.npy.json").write_text('{"time": -2208988800}')
     np.save(path := incoming / "d.npy", fleet.chip("dozer", rng))
     daemon, client = start(*watching(incoming))
     records = {Path(record.source).name: record for record in results(client, 3)}
-    assert "pipe" in records["a-pipe.npy"].error
+    assert "pipe" in records["b.npy"].error
     assert "time" in records["c-dated.npy"].error
     assert records["d.npy"].nearest == "dozer"
 

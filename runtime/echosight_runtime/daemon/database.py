@@ -25,9 +25,11 @@ TABLES = {
     "results": "sequence INTEGER PRIMARY KEY, chip INTEGER NOT NULL, record TEXT NOT NULL",
     "notes": "name TEXT PRIMARY KEY, value",
     "files": "path TEXT PRIMARY KEY, progress BLOB NOT NULL",
-    "streams": "name TEXT PRIMARY KEY, state BLOB NOT NULL",
-    "pings": "stream TEXT NOT NULL, first INTEGER NOT NULL, count INTEGER NOT NULL, "
-    "content BLOB NOT NULL, UNIQUE (stream, first)",
+    "fixes": "number INTEGER PRIMARY KEY, content BLOB NOT NULL",
+    "pings": "number INTEGER PRIMARY KEY AUTOINCREMENT, mission TEXT NOT NULL, "
+    "stream TEXT NOT NULL, count INTEGER NOT NULL, checksum INTEGER, content BLOB NOT NULL",
+    "ping_requests": "digest INTEGER PRIMARY KEY, mission TEXT NOT NULL",
+    "streams": "mission TEXT, name TEXT, bookmark BLOB NOT NULL, PRIMARY KEY (mission, name)",
 }
 _TABLES_OF_VERSION_1 = ("chips", "pixels", "results", "notes")
 _CREATE = "".join(f"CREATE TABLE IF NOT EXISTS {name} ({TABLES[name]});" for name in TABLES)

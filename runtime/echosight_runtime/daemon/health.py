@@ -38,6 +38,8 @@ class Health(msgspec.Struct, frozen=True, tag="health", tag_field="type"):
     bundle: str
     gallery: str | None
     classes: list[str]
+    pings_held: int = 0
+    """Stored, but not yet wholly in strips."""
     mission: str = ""
     mission_after: int = 0
     """This mission's results have sequence numbers above this."""

@@ -129,6 +129,18 @@ class MissionLog:
         """The latest chip of that id, unless its pixels have been evicted."""
         return self._submission(self._one("SELECT max(number) FROM chips WHERE id = ?", identity))
 
+    def contact(self, identity: str) -> Record | None:
+        """The result of an object that was found in the latest strip of its id."""
+        strip = identity.rpartition("@")[0]
+        if (chip := self._one("SELECT max(number) FROM chips WHERE id = ?", strip)) is None:
+            return None
+        query = (
+            "SELECT sequence FROM results WHERE chip = ? AND instr(record, ?) "
+            "ORDER BY sequence DESC LIMIT 1"
+        )
+        sequence = self._one(query, chip, f'"id":{msgspec.json.encode(identity).decode()},')
+        return self.results(sequence - 1, 1)[0] if sequence else None
+
     def gallery(self) -> Gallery | None:
         """The last gallery that was in service, with what it was taught in the field."""
         content = self.note("gallery")

@@ -16,8 +16,11 @@ from echosight_runtime.daemon.folder import GALLERY_FOLDER
 from echosight_runtime.daemon.models import Models, OpenChain, open_checked
 from echosight_runtime.daemon.settings import DaemonSettings
 from echosight_runtime.daemon.store import Store
+from echosight_runtime.daemon.submission import LabelledBox
 from echosight_runtime.daemon.warm_up import warm_up
-from echosight_runtime.data.chip import Chip
+from echosight_runtime.data.chip import Box, Chip
+from echosight_runtime.detection.teaching.marks import MarkedScene, boxed_scenes
+from echosight_runtime.detection.teaching.scenes import Mark
 from echosight_runtime.errors import EchoSightError, InputError
 from echosight_runtime.recognition.gallery import Gallery
 
@@ -99,6 +102,35 @@ class ModelManager:
         chips = [self._stored_chip(identity) for identity in ids]
         self._extend(self.models.chain.enrol(chips, [label] * len(ids), base=self.models.gallery))
 
+    def enrol_boxes(
+        self,
+        ids: Sequence[str],
+        boxes: Sequence[Sequence[LabelledBox]],
+        crowds: Sequence[Sequence[Box]],
+    ) -> None:
+        """Teach from stored strips. Outside their boxes and `crowds`, they are background."""
+        if len(boxes) != len(ids) or len(crowds) not in (0, len(ids)):
+            raise InputError(f"{len(ids)} strips need as many lists of boxes")
+        scenes = map(self._marked, ids, boxes, crowds or [()] * len(ids))
+        self._extend(self.models.chain.teach(scenes, self.models.gallery))
+
+    def _marked(
+        self, identity: str, boxes: Sequence[LabelledBox], crowds: Sequence[Box]
+    ) -> MarkedScene:
+        if (strip := self._store.submission(identity)) is None:
+            raise InputError(
+                f"{identity}: no such strip is stored, or its pixels have been evicted"
+            )
+        scene, (row, column) = self.models.described(strip), strip.header.origin
+        # Boxes are counted as results count them: from the corner of the whole scene.
+        own = [
+            (left - column, top - row, right - column, bottom - row, label)
+            for left, top, right, bottom, label in (*boxes, *((*box, None) for box in crowds))
+        ]
+        [marked] = boxed_scenes([replace(scene, origin=(0, 0))], [own])
+        undecided = (Mark(mark.box, "undecided") for mark in marked.marks[len(boxes) :])
+        return marked._replace(marks=[*marked.marks[: len(boxes)], *undecided])
+
     def _extend(self, gallery: Gallery) -> None:
         warm_up(models := self.models.with_gallery(gallery))
         self._galleries.keep_extension(self._base_id, gallery)
@@ -117,11 +149,18 @@ class ModelManager:
         whole = self._store.submission(identity)
         if whole and not whole.header.detect:
             return self.models.described(whole)
-        strip = self._store.submission(identity.rpartition("@")[0])
-        for chip in self.models.objects(strip) if strip else ():
-            if chip.id == identity:
-                return chip
-        raise InputError(f"{identity}: no such chip is stored, or its pixels have been evicted")
+        contact = self._store.contact(identity)
+        strip = contact and self._store.submission_of(contact.sequence or 0)
+        if not (contact and contact.detection and strip):
+            raise InputError(f"{identity}: no such chip is stored, or its pixels have been evicted")
+        # By its stored box: the detector may since have been taught, and number objects otherwise.
+        chain, (top, left) = self.models.chain, strip.header.origin
+        scene = chain.prepare(self.models.described(strip), self.models.gallery)
+        found = contact.detection.shifted(-top, -left)
+        half = found.length_px / 2
+        square = found.column - half, found.row - half, found.column + half, found.row + half
+        [chip] = chain.cut(scene, [(found.box or square, None)])
+        return replace(chip, id=identity)
 
     def _load(self, path: Path) -> Gallery:
         if self._store.owns(path) or (path.exists() and not path.is_file()):

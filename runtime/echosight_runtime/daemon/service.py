@@ -15,9 +15,13 @@ from echosight_runtime.daemon import systemd
 from echosight_runtime.daemon.database import StoreError
 from echosight_runtime.daemon.health import STUCK_S, Health, LinkStates, State, Tally
 from echosight_runtime.daemon.model_manager import ModelManager
+from echosight_runtime.daemon.ping_batch import PingBatch
+from echosight_runtime.daemon.ping_store import PingStore
 from echosight_runtime.daemon.settings import DaemonSettings
 from echosight_runtime.daemon.store import Outcome, Store
+from echosight_runtime.daemon.strip_maker import StripMaker
 from echosight_runtime.daemon.submission import Ack, Submission, with_defaults
+from echosight_runtime.daemon.warm_up import warm_up_pings
 from echosight_runtime.daemon.worker import Worker
 from echosight_runtime.data.geometry import Navigation
 from echosight_runtime.data.records import Record, printable
@@ -45,10 +49,15 @@ class Service:
         self.settings, self.store, self.manager = settings, store, manager
         self.stopping = Event()
         self.listeners: list[Callable[[Sequence[Record | Health]], None]] = []
-        self.navigator: Callable[[float], Navigation | None] = lambda _: None
-        """Where the vehicle was at a time, for chips that do not say."""
+        self.pings = PingStore(store, settings.sonar)
+        self.navigation = self.pings.navigation
+        """Links add fixes to it, for the chips and pings that do not say where they were."""
+        self.navigator: Callable[[float], Navigation | None] = self.navigation.at
         self.tally, self.links = Tally(), LinkStates()
         self._work, self._changes = Event(), ThreadPoolExecutor(1, "changes")
+        self._strips = StripMaker(
+            store, self.pings, settings.line_idle_s, self._work.set, self.fail
+        )
         self._arrivals: dict[str, float] = {}
         self._started = self._last_progress = time.monotonic()
         self._refusals: dict[State, _Refusal] = {}
@@ -61,9 +70,11 @@ class Service:
         """Serve until `stopping` is set. Returns False if a thread failed, which stops the rest."""
         tasks: list[Callable[[Service], None]] = [
             Service._process_forever,
+            lambda _: self._strips.run(self.stopping),
             *(link.run for link in links),
         ]
         threads = [Thread(target=self._guarded, args=[task]) for task in tasks]
+        warm_up_pings()
         gc.freeze()  # or a collection would walk every library while chips wait
         for thread in threads:
             thread.start()
@@ -76,6 +87,7 @@ class Service:
                 systemd.notify("WATCHDOG=1")
         systemd.notify("STOPPING=1")
         self._work.set()
+        self._strips.arrived.set()
         for thread in threads:
             thread.join()
         self._changes.shutdown()
@@ -92,6 +104,17 @@ class Service:
                 self._arrivals.pop(ack.id or "", None)
         return self.answered(acks)
 
+    def submit_pings(self, batch: PingBatch) -> Ack:
+        """Raises `InputError` for pings that make no sense."""
+        batch.pings()
+        try:
+            ack = self.pings.accept(batch)
+        except StoreError as error:
+            self.store.after_failure(error, len(batch.samples))
+            ack = Ack(error.status, batch.header.stream, str(error), 1.0)
+        self._strips.arrived.set()
+        return self.answered([ack])[0]
+
     def answered(self, acks: list[Ack]) -> list[Ack]:
         """Count what senders are told, and set to work on what was stored."""
         for ack in acks:
@@ -101,15 +124,17 @@ class Service:
         self._work.set()
         return acks
 
-    def fail(self, failure: Record) -> None:
+    def fail(self, failure: Record, mission: str | None = None) -> None:
         """Give a result to something that never became a chip."""
         with self._in_order:
-            self._announce([self.store.add_failure(failure)])
+            self._announce([self.store.add_failure(failure, mission)])
 
     def start_mission(self, name: str | None) -> None:
         earlier = self.store.current
         if (mission := self.store.start_mission(name)) != earlier:
             log.info("mission started", extra={"facts": {"mission": mission.name}})
+            with suppress(StoreError):
+                self.pings.forget_earlier_requests()
 
     def change(self, action: Callable[[ModelManager], None]) -> "Future[None]":
         """Reload or enrol, one change at a time, without holding up the link that asked."""
@@ -125,7 +150,7 @@ class Service:
             listener(messages)
 
     def health(self) -> Health:
-        models, store, links = self.manager.models, self.store, self.links.now()
+        models, totals, links = self.manager.models, self.store.committed, self.links.now()
         now = time.monotonic()
         refusals = {
             state: refusal.detail
@@ -135,19 +160,20 @@ class Service:
         otherwise: State = "ok" if all(link.ok for link in links.values()) else "degraded"
         return Health(
             state=max(refusals, default=otherwise),
-            received=store.received,
-            waiting=store.waiting,
-            results=store.sequence,
+            pings_held=totals.pings_held,
+            received=totals.received,
+            waiting=totals.waiting,
+            results=totals.sequence,
             since_start=dict(self.tally.counts),
             latency_ms=self.tally.percentiles_ms(),
-            used_mb=round(store.used_bytes / 2**20, 1),
+            used_mb=round(totals.used_bytes / 2**20, 1),
             uptime_s=round(now - self._started, 1),
             backend=models.chain.backend.name,
             bundle=models.chain.bundle.id,
             gallery=models.gallery_id,
             classes=list(models.gallery.classes) if models.gallery else [],
-            mission=store.current.name,
-            mission_after=store.current.after,
+            mission=totals.current.name,
+            mission_after=totals.current.after,
             setup=models.setup_id,
             links=links,
             warnings=[*refusals.values(), *self._warnings],

@@ -8,9 +8,10 @@ from echosight_runtime.daemon.folder import default_folder
 from echosight_runtime.data.chip import Metadata, Sensor
 from echosight_runtime.detection.scene import Detector
 from echosight_runtime.errors import InputError
-from echosight_runtime.files.readers.stored import Pairs
+from echosight_runtime.files.readers.stored import Choice, Echoes, Pairs
 from echosight_runtime.models.backends.choice import BackendName, PrecisionChoice
 from echosight_runtime.settings import Settings
+from echosight_runtime.sonar.pings import Sonar
 
 
 class Watch(Settings, frozen=True):
@@ -19,10 +20,16 @@ class Watch(Settings, frozen=True):
     """The files are strips."""
     array: str | None = None
     pairs: Pairs | None = None
+    band: Annotated[int, Meta(ge=1)] | None = None
+    echoes: Echoes | None = None
     settle_s: Annotated[float, Meta(gt=0)] = 2.0
     """How long a file must stay unchanged before it is read."""
     give_up_s: Annotated[float, Meta(gt=0)] = 120.0
     """How long an unreadable file may stay unchanged before that becomes its result."""
+
+    @property
+    def choice(self) -> Choice:
+        return Choice(self.array, self.pairs, self.band, echoes=self.echoes)
 
 
 class DaemonSettings(Settings, frozen=True):
@@ -39,6 +46,9 @@ class DaemonSettings(Settings, frozen=True):
     sensor: Metadata = Metadata()  # frozen
     """What holds for the chips that do not say: anything that a sidecar can, but an id or time."""
     detector: Detector = Detector()  # frozen
+    sonar: Sonar = Sonar()  # frozen
+    line_idle_s: Annotated[float, Meta(gt=0)] = 10.0
+    """A line of pings ends when no more have come for so long."""
     watch: Watch | None = None
 
     def __post_init__(self) -> None:

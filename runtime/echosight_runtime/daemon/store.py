@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -49,16 +49,29 @@ class Job:
 Outcome = tuple[Job, list[Record]]
 
 
+class Totals(NamedTuple):
+    received: int
+    waiting: int
+    pings_held: int
+    sequence: int
+    used_bytes: int
+    current: Mission
+
+
 class Store(MissionLog):
     """Any method may raise `StoreError`, but for `accept`, which answers for each chip."""
 
-    current: Mission
     received: int
     waiting: int
+    pings_held: int
+    sequence: int
     used_bytes: int
+    current: Mission
+    committed: Totals
+    """All those as the last commit left them, for threads that do not hold the lock."""
 
     def __init__(self, path: Path, quota_bytes: int, most_waiting: int) -> None:
-        self._quota_bytes, self._most_waiting = quota_bytes, most_waiting
+        self.quota_bytes, self._most_waiting = quota_bytes, most_waiting
         path.parent.mkdir(mode=0o750, parents=True, exist_ok=True)
         with ExitStack() as stack:
             owner = stack.enter_context(beside(path, ".lock").open("w"))
@@ -70,11 +83,12 @@ class Store(MissionLog):
             existed = path.exists() and path.stat().st_size > 0
             damaged = existed and _replace_if_damaged(path)
             super().__init__(path, database.open_to_write(path))
-            self.received = 0
+            self.received = self.replacements = 0
             self._begin()
             stored = self._one("SELECT coalesce(max(sequence), 0) FROM results")
             is_whole = not damaged and (existed or self._numbering.is_new)
-            self.sequence: int = self._numbering.resume(stored, is_whole)
+            self.sequence = self._numbering.resume(stored, is_whole)
+            self.committed = self._totals()
             sync_folder(path.parent)
             self._cleanup = stack.pop_all()
 
@@ -106,8 +120,9 @@ class Store(MissionLog):
             self._db.close()  # only now: SQLite writes nothing more to a file that has moved
             self._db, self.damage, mission = database.open_to_write(self.path), None, self.current
             self._begin()
-            self.current = mission
+            self.current, self.replacements = mission, self.replacements + 1
             self._all("INSERT OR REPLACE INTO missions VALUES (?, ?, ?, ?)", *mission)
+            self.committed = self._totals()
 
     def start_mission(self, name: str | None) -> Mission:
         """Asking again changes nothing: neither by the same name, nor with none and no chips."""
@@ -147,23 +162,29 @@ class Store(MissionLog):
         pause_s = round(min(max(3e-4 * self.waiting, 0.02), 1.0), 3)
         if self.waiting >= self._most_waiting:
             return Ack("busy", identity, "the queue is full", pause_s)
-        if self._evict_to(self._quota_bytes - size - (self.waiting + 1) * RESULT_BYTES):
+        if self._evict_to(self.quota_bytes - size - (self.waiting + 1) * RESULT_BYTES):
             return None
         if self.waiting:
             return Ack("busy", identity, "waiting chips fill the quota", pause_s)
         return Ack("full", identity, "results alone fill the quota", 5.0)
 
-    def insert(self, submission: Submission, checksum: int) -> None:
+    def insert(self, submission: Submission, checksum: int, mission: str) -> None:
         """In a transaction: add a chip to the queue."""
         header = msgspec.json.encode(msgspec.structs.replace(submission.header, request=0))
         self.received, self.waiting = self.received + 1, self.waiting + 1
         self._all(
             "INSERT INTO chips VALUES (?, ?, ?, ?, ?, ?, 0, 0, ?, ?)",
             *(self.received, submission.id, submission.source, header, checksum, time.time()),
-            *(self.current.name, submission.description),
+            *(mission, submission.description),
         )
         self._all("INSERT INTO pixels VALUES (?, ?)", self.received, submission.pixels)
         self.used_bytes += len(submission.pixels) + len(header)
+
+    def unused_id(self, identity: str, mission: str) -> str:
+        """For an id that the daemon makes up, which a sender may happen to have taken."""
+        while self._all("SELECT 1 FROM chips WHERE id = ? AND mission = ?", identity, mission):
+            identity += "+"
+        return identity
 
     def claim(self, after: int = 0) -> list[Job]:
         """The oldest waiting chips beyond a number. One that was in hand at a crash comes alone."""
@@ -199,14 +220,14 @@ class Store(MissionLog):
                 for record in records
             ]
 
-    def add_failure(self, record: Record) -> Record:
+    def add_failure(self, record: Record, mission: str | None = None) -> Record:
         """A result for something that never became a chip, such as an unreadable file."""
         query = (
             "INSERT INTO chips (number, id, source, received, finished, mission) "
             "VALUES (?, ?, ?, ?, 1, ?)"
         )
         with self.transaction(synced=True):
-            self.received, mission = self.received + 1, self.current.name
+            self.received, mission = self.received + 1, mission or self.current.name
             self._all(query, self.received, record.id, record.source, time.time(), mission)
             return self._add_result(self.received, mission, record)
 
@@ -232,16 +253,14 @@ class Store(MissionLog):
                 return
             if self.damage:
                 raise DamagedLogError("the mission log is damaged, and is being replaced")
-            before = self.waiting, self.received, self.sequence, self.used_bytes, self.current
             try:
                 self._db.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
                 self._db.execute("BEGIN IMMEDIATE")
-                sequence = self.sequence
                 yield
                 self._measure()
                 self._db.execute("COMMIT")
             except BaseException as error:
-                self.waiting, self.received, self.sequence, self.used_bytes, self.current = before
+                vars(self).update(self.committed._asdict())
                 failure = self._explained(error) if isinstance(error, sqlite3.Error) else error
                 with suppress(sqlite3.Error):
                     self._db.rollback()
@@ -250,8 +269,15 @@ class Store(MissionLog):
                 if failure is error:
                     raise
                 raise failure from error
-            if self.sequence > sequence:
+            if self.sequence > self.committed.sequence:
                 self._numbering.note_used(self.sequence)
+            self.committed = self._totals()
+
+    def count_pings(self) -> None:
+        self.pings_held = self._one("SELECT coalesce(sum(count), 0) FROM pings")
+
+    def _totals(self) -> Totals:
+        return Totals(*(getattr(self, name) for name in Totals._fields))
 
     def _begin(self) -> None:
         # Some builds zero freed pages by default, which would write each evicted chip again.
@@ -262,6 +288,7 @@ class Store(MissionLog):
         self.received = max(self.received, self._one("SELECT max(number) FROM chips") or 0)
         self._inherited = self.received
         self.current = self.missions()[-1]
+        self.count_pings()
         self._measure()
 
     def _measure(self) -> int:
@@ -283,7 +310,7 @@ class Store(MissionLog):
             return Ack("refused", identity, reason)
         if obstacle := self.obstacle(identity, len(submission.pixels)):
             return obstacle
-        self.insert(submission, checksum)
+        self.insert(submission, checksum, mission)
         return Ack("stored", identity, mission=mission)
 
     def _job(self, number: int, attempts: int, identity: str, source: str, mission: str) -> Job:

@@ -24,6 +24,8 @@ _LAYOUTS = {
     "uint8": "u1",
 }
 _PLACES = ("geometry", "corners", "swath")
+LabelledBox = tuple[float, float, float, float, str | None]
+"""Left, top, right, bottom and any class."""
 Index = Annotated[int, Meta(ge=0, le=2**31)]
 Described = TypeVar("Described", bound=Metadata)
 
@@ -42,6 +44,8 @@ class ChipHeader(Metadata, frozen=True, kw_only=True, tag="chip", tag_field="typ
     """The row and column of a larger scene at which it begins."""
     unlocated: Annotated[str, Meta(max_length=1024)] | None = None
     """Why it has no geometry."""
+    seems_inverted: bool = False
+    """Its reader suspects that strong echoes are dark in it."""
     request: int = 0
 
     def facts(self) -> dict[str, Any]:
@@ -49,7 +53,7 @@ class ChipHeader(Metadata, frozen=True, kw_only=True, tag="chip", tag_field="typ
         return {name: value for name, value in super().facts().items() if name in _CHIP_FIELDS}
 
 
-_CHIP_FIELDS = {*Metadata.__struct_fields__, "origin", "unlocated"}
+_CHIP_FIELDS = {*Metadata.__struct_fields__, "origin", "unlocated", "seems_inverted"}
 
 
 class Ack(msgspec.Struct, frozen=True, omit_defaults=True, tag="ack", tag_field="type"):
@@ -126,6 +130,7 @@ class Submission:
             detect=bool(detect),
             example=bool(example),
             origin=chip.origin,
+            seems_inverted=bool(chip.seems_inverted),
             unlocated=chip.unlocated and printable(chip.unlocated)[:1024],
         )
         return cls(

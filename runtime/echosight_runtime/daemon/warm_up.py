@@ -7,6 +7,8 @@ from echosight_runtime.daemon.models import Models
 from echosight_runtime.daemon.submission import Submission
 from echosight_runtime.data.chip import Chip
 from echosight_runtime.data.geometry import Direction, Navigation, SideLooking
+from echosight_runtime.sonar.pings import Fix, Ping, Sonar
+from echosight_runtime.sonar.strips import StripBuilder
 
 _VEHICLE = Navigation(latitude=0, longitude=0, heading_deg=0, altitude_m=5)
 
@@ -40,6 +42,14 @@ def warm_up(models: Models) -> None:
             submission(np.abs(large).astype(np.uint16), "right", detect=True),
         ]
     )
+
+
+def warm_up_pings() -> None:
+    rng, builder = np.random.default_rng(0), StripBuilder(Sonar())
+    for second in range(20):
+        fix = Fix(time=second, latitude=1 + 1e-5 * second, longitude=1, heading_deg=0, altitude_m=2)
+        builder.add(Ping(second, 10, *rng.integers(1, 999, (2, 64), np.uint16), fix=fix))
+    builder.finish()
 
 
 def _blurred_objects(rows: int, columns: int) -> Array:

@@ -1,8 +1,10 @@
 """A link that takes the files which appear in a folder. It never changes them."""
 
+import os
 import stat
 import time
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,19 +13,29 @@ import msgspec
 
 from echosight_runtime.daemon.database import StoreError
 from echosight_runtime.daemon.folder import DAMAGED_PREFIX
+from echosight_runtime.daemon.recordings import (
+    Place,
+    RecordingFollower,
+    TooShortError,
+    is_recording,
+)
 from echosight_runtime.daemon.service import Service
 from echosight_runtime.daemon.settings import Watch
 from echosight_runtime.daemon.submission import Submission
 from echosight_runtime.daemon.worker import MAX_ATTEMPTS
 from echosight_runtime.data.records import failure_record, printable
 from echosight_runtime.errors import describe
-from echosight_runtime.files.readers.files import open_chips, sidecar_path
+from echosight_runtime.files.readers.files import (
+    files_behind,
+    open_chips,
+    sidecar_path,
+)
 from echosight_runtime.files.readers.folders import image_files
-from echosight_runtime.files.readers.stored import Choice
 
 LINK = "watch"
 UNFINISHED_SUFFIXES = (".part", ".partial", ".tmp")
 CHUNK_BYTES = 2**20
+NAME_LENGTH = 800  # the end of a longer path, so that its id is not too long
 
 
 class _Stamp(msgspec.Struct, frozen=True, array_like=True):
@@ -39,16 +51,21 @@ class _Stamp(msgspec.Struct, frozen=True, array_like=True):
 class _Progress(msgspec.Struct, frozen=True):
     """What the mission log keeps of a file that has been dealt with."""
 
-    stamps: list[_Stamp]
-    id: str
+    stamps: list[_Stamp | None]
+    id: str = ""
+    place: Place | None = None
+    """Of a recording. Until all of it has been read, there are no `stamps`."""
 
 
 @dataclass
 class _File:
     path: Path
-    stamps: list[_Stamp]
-    """Its own, and its sidecar's if it has one."""
+    parts: list[Path]
+    """Itself, and the files that are or would be read with it."""
+    stamps: list[_Stamp | None]
+    modified_ns: int
     since: float
+    is_recording: bool
     id: str | None = None
     taken: bool = False
 
@@ -62,46 +79,64 @@ class WatchedFolder:
         self._settings, self._folder = settings, Path(settings.folder)
         self._folder.mkdir(parents=True, exist_ok=True)
         self._files: dict[Path, _File] = {}
-        self._pending = 0
+        self._pending, self._troubles = 0, dict[Path, str]()
 
     def run(self, service: Service) -> None:
         self._service, self._store, pause_s = service, service.store, 0.0
         self._state_folder = self._store.path.parent.resolve()
+        self._follower = RecordingFollower(service.settings.sonar, self._settings.band)
         while not service.stopping.wait(min(pause_s, 30)):
             began = time.monotonic()
             self._look()
             # A folder of very many files is searched less often, so that it cannot take a core.
             pause_s = max(self._settings.settle_s / 4, 10 * (time.monotonic() - began))
             for file in self._files.values():
-                due = not file.taken and file.still_s > self._settings.settle_s
-                if due and not service.stopping.is_set():
+                due = file.is_recording or file.still_s > self._settings.settle_s
+                if due and not (file.taken or service.stopping.is_set()):
                     with suppress(StoreError):
                         file.taken = self._take(file)
 
     def _look(self) -> None:
         files = {}
-        try:
-            paths = image_files([self._folder]) if self._folder.is_dir() else None
-        except (OSError, RuntimeError):  # a link that loops
-            paths = None
+        paths = image_files([self._folder]) if os.path.isdir(self._folder) else None  # noqa: PTH112
         for path in paths or ():
-            if path.suffix.lower() not in UNFINISHED_SUFFIXES and (stamps := _stamps(path)):
-                file = self._files.get(path)
-                if not (file and file.stamps == stamps):
-                    file = _File(path, stamps, time.monotonic(), taken=self._is_our_own(path))
+            if path.suffix.lower() not in UNFINISHED_SUFFIXES and (file := self._as_now(path)):
                 files[path] = file
         self._files, self._pending = files, sum(not file.taken for file in files.values())
-        self._report(reachable=paths is not None)
+        self._troubles = {
+            path: trouble
+            for path, trouble in self._troubles.items()
+            if path in files and not files[path].taken
+        }
+        if paths is None or paths == [self._folder]:
+            self._troubles[self._folder] = f"cannot list {self._folder}"
+        self._report()
 
-    def _report(self, reachable: bool = True) -> None:
-        detail = f"{'watching' if reachable else 'cannot list'} {printable(str(self._folder))}"
-        self._service.links.report(LINK, reachable, detail, files_pending=self._pending)
+    def _as_now(self, path: Path) -> _File | None:
+        file = self._files.get(path)
+        if file and file.taken and _stamps(file.parts) == file.stamps:
+            return file
+        if self._is_our_own(path):
+            return None
+        parts = [path, sidecar_path(path)]
+        with suppress(Exception):  # reading it will say why
+            parts = list(dict.fromkeys(parts + files_behind(path)))
+        stamps = _stamps(parts)
+        if file and file.stamps == stamps:
+            return file
+        if not (own := stamps[0]) or any(map(self._store.owns, parts)):
+            return None
+        return _File(path, parts, stamps, own.modified_ns, time.monotonic(), is_recording(path))
+
+    def _report(self) -> None:
+        detail = printable(next(iter(self._troubles.values()), f"watching {self._folder}"))
+        self._service.links.report(LINK, not self._troubles, detail, files_pending=self._pending)
 
     def _is_our_own(self, path: Path) -> bool:
         """The state folder may lie inside the watched one."""
-        if self._store.owns(path) or self._store.owns(sidecar_path(path)):
+        if self._store.owns(path):
             return True
-        real = path.resolve()
+        real = Path(os.path.realpath(path))
         if not real.is_relative_to(self._state_folder):
             return False
         name, *_ = *real.relative_to(self._state_folder).parts, ""
@@ -114,16 +149,27 @@ class WatchedFolder:
         if earlier and earlier.stamps == file.stamps:
             return True
         self._report()
-        named = f"{name}:{file.stamps[0].modified_ns}"
-        file.id = file.id or f"{named}:{_checksum(file):08x}"
+        if file.is_recording:
+            place = earlier.place if earlier else None
+            return self._attempt(file, name, lambda: self._follow(file, name, place))
+        dated, identity = f"{name}:{file.modified_ns}", self._id(file)
         # Version 1 of the log kept no list of files, and its ids had no checksum.
-        done = earlier.id == file.id if earlier else self._store.has(named, f"{named}#0")
-        if not (done or self._store.has(file.id) or self._attempt(file, file.id)):
-            return False
+        done = earlier.id == identity if earlier else self._store.has(dated, f"{dated}#0")
+        if done or self._store.has(identity):
+            self._keep(name, _Progress(file.stamps, identity))
+            return True
+        return self._attempt(file, name, lambda: self._submit_file(file, name))
+
+    def _id(self, file: _File) -> str:
+        if file.id is None:
+            name = printable(str(file.path.relative_to(self._folder)))[-NAME_LENGTH:]
+            file.id = f"{name}:{file.modified_ns}:{_checksum(file):08x}"
+        return file.id
+
+    def _keep(self, name: str, progress: _Progress) -> None:
         with self._store.transaction(synced=False):
-            progress = msgspec.json.encode(_Progress(file.stamps, file.id))
-            self._store.execute("INSERT OR REPLACE INTO files VALUES (?, ?)", name, progress)
-        return True
+            content = msgspec.json.encode(progress)
+            self._store.execute("INSERT OR REPLACE INTO files VALUES (?, ?)", name, content)
 
     def _progress(self, name: str) -> _Progress | None:
         for (content,) in self._store.execute("SELECT progress FROM files WHERE path = ?", name):
@@ -131,29 +177,46 @@ class WatchedFolder:
                 return msgspec.json.decode(content, type=_Progress)
         return None
 
-    def _attempt(self, file: _File, identity: str) -> bool:
+    def _attempt(self, file: _File, name: str, read: Callable[[], bool]) -> bool:
         # A decoder can kill the process, so the attempt is noted first.
-        note = f"opening {identity}"
+        note = f"opening {name}"
         attempts = (self._store.note(note) or 0) + 1
-        if attempts > MAX_ATTEMPTS:
-            self._fail(file, identity, "set aside: the daemon kept dying on this file")
-            self._store.set_notes({note: None}, synced=False)
-            return True
         self._store.set_notes({note: attempts}, synced=False)
         try:
-            return self._submit_file(file, identity)
+            if attempts <= MAX_ATTEMPTS:
+                return read()
+            self._fail(file, self._id(file), "set aside: the daemon kept dying on this file")
+            return True
         except StoreError:
             raise
         except Exception as error:
-            return self._give_up(file, identity, error)
+            return self._give_up(file, None, error)
         finally:
             self._store.set_notes({note: None}, synced=False)
 
-    def _submit_file(self, file: _File, identity: str) -> bool:
-        if not all(stamp.is_regular for stamp in file.stamps):
+    def _follow(self, file: _File, name: str, place: Place | None) -> bool:
+        """Store the pings that a recording has gained, each portion with its place in the file."""
+        service = self._service
+        growing = file.still_s < service.settings.line_idle_s
+        for portion in self._follower.portions(file.path, name[-NAME_LENGTH:], place, growing):
+            with self._store.transaction(synced=True):
+                for batch in portion.batches:
+                    if not (ack := service.submit_pings(batch)).is_safe:
+                        raise StoreError(ack.detail)
+                self._keep(name, _Progress([], place=(place := portion.place)))
+            self._troubles.pop(file.path, None)
+            self._report()
+            if service.stopping.is_set():
+                return False
+        self._keep(name, _Progress(file.stamps, place=place))
+        return True
+
+    def _submit_file(self, file: _File, name: str) -> bool:
+        identity = self._id(file)
+        if not all(stamp.is_regular for stamp in file.stamps if stamp):
             self._fail(file, identity, "it or its sidecar is a pipe, device or unreadable folder")
             return True
-        chips = open_chips(file.path, Choice(self._settings.array, self._settings.pairs))
+        chips = open_chips(file.path, self._settings.choice)
         for index, chip in enumerate(chips):
             own_id = identity if len(chips) == 1 else f"{identity}#{index}"
             if self._store.has(own_id):
@@ -167,19 +230,24 @@ class WatchedFolder:
                 if not self._give_up(file, own_id, error):
                     return False
                 continue
-            if _stamps(file.path) != file.stamps:  # it changed while it was read
+            if _stamps(file.parts) != file.stamps:  # it changed while it was read
                 return False
             [ack] = self._service.submit([submission])
             if ack.status == "refused":
                 self._fail(file, own_id, f"{ack.id}: {ack.detail}")
             if ack.retry_after_s or self._service.stopping.is_set():
                 return False
+        self._keep(name, _Progress(file.stamps, identity))
         return True
 
-    def _give_up(self, file: _File, identity: str, error: Exception) -> bool:
+    def _give_up(self, file: _File, identity: str | None, error: Exception) -> bool:
         """Not at once: most likely the file is still being written."""
+        if isinstance(error, TooShortError):
+            return False
+        if file.is_recording:  # which may go on growing for hours
+            self._troubles[file.path] = f"{file.path}: {describe(error)}"
         if overdue := file.still_s >= self._settings.give_up_s:
-            self._fail(file, identity, describe(error))
+            self._fail(file, identity or self._id(file), describe(error))
         return overdue
 
     def _fail(self, file: _File, identity: str, error: str) -> None:
@@ -187,26 +255,24 @@ class WatchedFolder:
             self._service.fail(failure_record(identity, str(file.path), f"{file.path}: {error}"))
 
 
-def _stamps(path: Path) -> list[_Stamp]:
-    """Empty if the file has gone, or is a socket."""
-    stamps = []
-    for each in (path, sidecar_path(path)):
-        try:
-            found = each.stat()
-        except OSError:
-            break
-        if stat.S_ISSOCK(found.st_mode):
-            break
-        times, is_regular = (found.st_mtime_ns, found.st_ctime_ns), stat.S_ISREG(found.st_mode)
-        stamps.append(_Stamp(*times, found.st_size, found.st_ino, is_regular))
-    return stamps
+def _stamps(paths: list[Path]) -> list[_Stamp | None]:
+    return list(map(_stamp, paths))
+
+
+def _stamp(path: Path) -> _Stamp | None:
+    try:
+        found = path.stat()
+    except OSError:
+        return None
+    is_regular = stat.S_ISREG(found.st_mode)
+    return _Stamp(found.st_mtime_ns, found.st_ctime_ns, found.st_size, found.st_ino, is_regular)
 
 
 def _checksum(file: _File) -> int:
-    """Of the file and its sidecar. If they cannot be read, the reader will say why."""
+    """Of all its parts. If they cannot be read, the reader will say why."""
     checksum = 0
-    for path, stamp in zip((file.path, sidecar_path(file.path)), file.stamps, strict=False):
-        if stamp.is_regular:
+    for path, stamp in zip(file.parts, file.stamps, strict=True):
+        if stamp and stamp.is_regular:
             with suppress(OSError), path.open("rb") as stream:
                 while chunk := stream.read(CHUNK_BYTES):
                     checksum = zlib.crc32(chunk, checksum)
