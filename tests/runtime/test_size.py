@@ -47,6 +47,7 @@ def test_the_geometry_outranks_a_spacing_in_stretched_map_units(rng):
         (20, 10, 90), abs=1
     )
     assert found.position.distance_m(corner.moved(-54.75, 59.75)) < 0.5
+    assert found.position == corners.locate(Chip(block(rng)), found.row, found.column)
     assert found.height_m is None
 
 

@@ -120,6 +120,21 @@ def test_the_bottom_is_not_taken_for_the_surface_echo_or_a_shoal():
         assert pose.altitude_m == pytest.approx(truth, abs=0.3)
 
 
+@pytest.mark.parametrize(
+    "recorded",
+    [lambda x: 30 * np.log(x + 1.0) - 100, lambda x: x / np.arange(1, 513) ** 1.2],
+    ids=["in decibels", "with no gain law"],
+)
+def test_the_bottom_is_found_with_no_altimeter_however_the_echoes_are_scaled(recorded):
+    pings = with_fixes(simulated()[1], altitude_m=None)
+    [strip] = strips(
+        replace(p, port=recorded(p.port), starboard=recorded(p.starboard)) for p in pings
+    )
+    for pose in strip.chip.geometry.poses:
+        truth = SHORT.height_m(pose.time - SHORT.start_time)
+        assert pose.altitude_m == pytest.approx(truth, abs=0.5)
+
+
 def test_gain_is_flat_in_range_and_from_ping_to_ping(rng):
     _, pings = simulated(SHORT, 0)
     gains = rng.lognormal(0, 0.5, (len(pings), 2)) * np.repeat([[1e-9], [3e-8]], 180, axis=0)

@@ -161,6 +161,7 @@ def test_projected_navigation_needs_its_projection_named(tmp_path):
     with pytest.raises(InputError, match="cannot be read as EPSG:1"):
         open_chips(path, Choice(sonar=Sonar(crs="EPSG:1")))
     check(path, sonar=Sonar(crs="EPSG:32632"))
+    check(path, sonar=Sonar(crs=32632))
     check(written(tmp_path, projected, header_with(NavUnits=0, NoteString=b"UTM zone 32N")))
 
 

@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from echosight_runtime.arrays import Array, BoolArray, FloatArray
 from echosight_runtime.data.chip import Chip, Detection
-from echosight_runtime.data.geometry import STEPS, Direction, Position
+from echosight_runtime.data.geometry import STEPS, Direction
 from echosight_runtime.data.pixels import Pixels, clean_pixels
 from echosight_runtime.errors import InputError
 from echosight_runtime.measuring.ground import Ground
@@ -117,23 +117,26 @@ def _measure(detection: Detection, image: Chip, origin: FloatArray) -> Detection
         height_m=detection.height_m if height_m is None else round(height_m, 2),
     )
     if (metres := ground.metres(middle, span)) is None:
-        return _by_spacing(found, points, image, ground.locate(in_pixels.middle))
+        return _placed(_by_spacing(found, points, image), in_pixels.middle, ground, origin)
     length_m, width_m, bearing_deg, middle = smallest_rectangle(points, metres)
     if outward and found.height_m:
         middle = middle + _layover_px(found.height_m, middle, ground, outward, metres)
-    return msgspec.structs.replace(
-        found,
-        length_m=length_m,
-        width_m=width_m,
-        orientation_deg=bearing_deg,
-        position=ground.locate(middle) or found.position,
+    found = msgspec.structs.replace(
+        found, length_m=length_m, width_m=width_m, orientation_deg=bearing_deg
     )
+    return _placed(found, middle, ground, origin)
 
 
-def _by_spacing(
-    found: Detection, points: FloatArray, image: Chip, place: Position | None
-) -> Detection:
-    found = msgspec.structs.replace(found, position=place or found.position)
+def _placed(found: Detection, middle: FloatArray, ground: Ground, origin: FloatArray) -> Detection:
+    """A detection's position is always that of its row and column, so they move together."""
+    pixel = (middle + origin).round(2)
+    if not (position := ground.locate(pixel - origin)):
+        return found
+    row, column = pixel.tolist()
+    return msgspec.structs.replace(found, row=row, column=column, position=position)
+
+
+def _by_spacing(found: Detection, points: FloatArray, image: Chip) -> Detection:
     if not (spacing := image.spacing_m):
         return found
     by_axis = spacing[::-1] if image.range_direction in ("left", "right") else spacing

@@ -31,7 +31,9 @@ def bottom_evidence(echoes: Echoes, cell_m: float, altimeter_m: FloatArray) -> F
     _add_rises(np.where(heard, levels, 0), heard.argmax(axis=2), heard.sum(axis=2), evidence)
     slant_m = np.arange(evidence.shape[1], dtype=np.float32) * cell_m
     reading = altimeter_m[:, None].astype(np.float32)
-    return evidence + ALTIMETER_WEIGHT * np.fmax(1 - np.abs(slant_m / reading - 1), 0)
+    return evidence + ALTIMETER_WEIGHT * np.maximum(
+        1 - np.nan_to_num(np.abs(slant_m / reading - 1)), 0
+    )
 
 
 def track_bottom(evidence: Sequence[FloatArray], cell_m: float) -> FloatArray:

@@ -32,7 +32,7 @@ class Sonar(Settings, frozen=True, omit_defaults=True):
     """Which to believe. The other stands in where this one has nothing to say."""
     pixel_m: Annotated[float, Meta(ge=0.005, le=50)] | None = None
     """By default it follows from the range."""
-    crs: Annotated[str, Meta(pattern=r"^(EPSG|epsg):[0-9]{1,6}$")] | None = None
+    crs: Annotated[str, Meta(pattern=r"^(EPSG|epsg):[0-9]{1,6}$")] | int | None = None
     """The projection of a recording whose navigation is in metres, such as EPSG:32619."""
 
     def __post_init__(self) -> None:

@@ -84,7 +84,7 @@ class Navigator:
     latency_s: float
 
     @classmethod
-    def of(cls, header: Any, first: Sequence[Reading], crs: str | None) -> "Navigator":
+    def of(cls, header: Any, first: Sequence[Reading], crs: str | int | None) -> "Navigator":
         placed = [reading for reading in first if reading.x or reading.y]
         beyond_degrees = sum(abs(each.x) > 360 or abs(each.y) > 90 for each in placed)
         moves = [abs(each.x - placed[0].x) + abs(each.y - placed[0].y) for each in placed]
@@ -93,7 +93,7 @@ class Navigator:
             not placed or sorted(moves)[len(moves) // 2] > 1
         )
         return cls(
-            crs or _stated_crs(header),
+            f"EPSG:{str(crs).split(':')[-1]}" if crs else _stated_crs(header),
             in_metres or 2 * beyond_degrees > len(placed),
             any(each.heading_deg for each in first),
             any(each.speed_m_s for each in first),
@@ -132,7 +132,7 @@ class Navigator:
                 "the projection; give it, as in --sonar crs=EPSG:32619 for UTM zone 19 north"
             )
         degrees = np.full((len(places), 2), np.nan)
-        degrees[usable] = to_degrees(self.crs.upper(), *np.array(places)[usable].T)
+        degrees[usable] = to_degrees(self.crs, *np.array(places)[usable].T)
         return degrees.tolist()
 
 
