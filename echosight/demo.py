@@ -79,9 +79,7 @@ def _seabed_examples(pipeline: Pipeline, out: Path, rng: Rng) -> tuple[list[Chip
     dive, path = Dive(duration_s=100), out / "practice.xtf"
     bodies = _record(path, dive, SHOTS * len(KINDS), rng)
     chips = pipeline.detect(path)
-    found = [
-        (chip, _at(chip.detection and chip.detection.position, bodies, dive)) for chip in chips
-    ]
+    found = [(chip, _at(chip.detection.position, bodies, dive)) for chip in chips if chip.detection]
     return [chip for chip, body in found if body], [body.name for _, body in found if body]
 
 

@@ -7,11 +7,13 @@ from support import command
 import echosight_configs
 from echosight_firmware_bridge.hil.checks import judge
 from echosight_firmware_bridge.hil.player import Observations, Trace
-from echosight_firmware_bridge.hil.scenario import Limits, Scenario
+from echosight_firmware_bridge.hil.reports import MAX_POINTS, write_reports
+from echosight_firmware_bridge.hil.scenario import Fault, Limits, Scenario, SideScan
+from echosight_firmware_bridge.hil.side_scan import Line, judge_line
 from echosight_firmware_bridge.hil.vehicle import Vehicle
 from echosight_firmware_bridge.serving import Profile
-from echosight_runtime.data.chip import Sensor
-from echosight_runtime.data.records import result_record
+from echosight_runtime.data.chip import Detection, Sensor
+from echosight_runtime.data.records import Record, result_record
 from echosight_runtime.settings import load_settings
 
 EVERY_FAULT = """
@@ -71,7 +73,6 @@ def test_real_chips_are_replayed_from_a_folder(data, tmp_path):
         data,
         "--out",
         tmp_path,
-        "--set=chips=100",
         "--set=limits.deadline_ms=30000",
     )
     assert failures(tmp_path) == []
@@ -119,3 +120,56 @@ def test_each_check_fails_when_it_should_and_only_then(pipeline, gallery, tmp_pa
     verdicts = judge(seen, local, Limits(), 6)
     assert [each.name for each in verdicts if not each.passed] == [check]
     assert {each.name for each in verdicts} == set(SABOTAGE)
+
+
+def test_the_report_keeps_a_lone_spike_and_gives_times_sizes_and_limits(tmp_path):
+    scenario = Scenario(chips=2, shots=1, faults=[Fault(kind="burst", at_s=70, amount=60)])
+    sent = Vehicle(scenario, tmp_path).passing(0, "a<b", 0)
+    traces = [Trace(sent, n / 100, answered_s=n / 100 + 0.01) for n in range(30_000)]
+    traces[12_345].answered_s += 2
+    write_reports("long", scenario, Observations(traces), None, [], tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert page.count("<circle") <= MAX_POINTS
+    assert page.count('<circle class="late"') == 1
+    assert "<td>a&lt;b</td><td>123.45 s</td><td>2010.0 ms</td><td>250 ms</td>" in page
+    assert "A burst of 60 chips at 70 s" in page
+    assert ">250 s</text>" in page
+
+
+LINE_SABOTAGE = {
+    "strips": lambda records: [*records, records[0]],
+    "contacts": lambda records: [*records, records[1]],
+    "false contacts": lambda records: [*records, *2 * [replace(records[1], position=None)]],
+    "contact positions": lambda records: [
+        *records[:-1],
+        replace(records[-1], position=records[-1].position.moved(0.6, 0)),
+    ],
+    "contact heights": lambda records: [
+        *records[:-1],
+        replace(records[-1], detection=replace(records[-1].detection, height_m=None)),
+    ],
+}
+
+
+@pytest.mark.parametrize("check", LINE_SABOTAGE)
+def test_each_check_of_a_side_scan_line_fails_when_it_should_and_only_then(check):
+    line = Line.simulated(SideScan(duration_s=20, objects=2), 0)
+    records = [Record(1, "strip", "", contacts=2)] + [
+        Record(
+            1,
+            body.name,
+            "",
+            position=truth,
+            detection=Detection(0, 0, 1, 1, 0, height_m=body.height_m),
+        )
+        for body, truth in zip(line.bodies, line.truths, strict=True)
+    ]
+    verdicts = judge_line(line, LINE_SABOTAGE[check](records), Limits())
+    assert [each.name for each in verdicts if not each.passed] == [check]
+    assert {each.name for each in verdicts} == set(LINE_SABOTAGE)
+
+
+def test_pings_come_through_a_lost_link_and_a_kill_to_contacts_in_their_places(tmp_path):
+    command("hil", "sonar", "--out", tmp_path)
+    assert failures(tmp_path) == []
+    assert "15 of 15 objects found" in (tmp_path / "report.html").read_text()

@@ -132,6 +132,15 @@ def test_the_habits_of_writers_give_the_same_contacts(tmp_path, packet):
     check(written(tmp_path, packet))
 
 
+def test_samples_that_are_already_in_ground_range_are_not_corrected_twice(tmp_path):
+    def corrected(header, ping):
+        slant = np.hypot((np.arange(512) + 0.5) * 28 / 512, header.SensorPrimaryAltitude)
+        port, starboard = (x[(slant * 512 / 30).astype(int)] for x in (ping.port, ping.starboard))
+        return record(header, 28, [port[::-1], starboard])
+
+    check(written(tmp_path, corrected, header_with(CorrectionFlags=2)))
+
+
 def test_layback_is_applied_where_the_position_is_the_ships(tmp_path):
     dive = replace(SHORT, weave_deg=0)
 

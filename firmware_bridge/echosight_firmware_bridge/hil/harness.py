@@ -55,6 +55,7 @@ def run_scenario(
             settings = [
                 f"{key}={msgspec.json.encode(str(path)).decode()}" for key, path in paths.items()
             ]
+            settings.append(f"line_idle_s={scenario.limits.patience_s}")  # faults end no line
             daemon = stack.enter_context(DaemonProcess(folder, settings, out / "daemon.log"))
             daemon.wait_until_ready()
             target = daemon.endpoint

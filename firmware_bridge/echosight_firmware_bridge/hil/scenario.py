@@ -9,6 +9,14 @@ from echosight_runtime.errors import InputError
 from echosight_runtime.settings import Settings
 
 Share = Annotated[float, Meta(ge=0, le=1)]
+_FAULT_WORDS = {
+    "burst": "A burst of {:g} chips",
+    "corrupt": "{:g} corrupt messages",
+    "oversized": "A message one byte past the limit",
+    "link-loss": "The link lost for {:g} s",
+    "clock-jump": "A jump of {:+g} s in the chips' clock",
+    "kill": "The daemon killed and restarted",
+}
 
 
 class Fault(Settings, frozen=True):
@@ -18,9 +26,7 @@ class Fault(Settings, frozen=True):
     """Chips for a burst, messages for corrupt ones, seconds for link loss and a clock jump."""
 
     def __str__(self) -> str:
-        units = {"burst": "chips", "corrupt": "messages", "link-loss": "s", "clock-jump": "s"}
-        size = f" of {self.amount:g} {units[self.kind]}" if self.kind in units else ""
-        return f"{self.kind}{size} at {self.at_s:g} s"
+        return f"{_FAULT_WORDS[self.kind].format(self.amount)} at {self.at_s:g} s"
 
 
 class SideScan(Settings, frozen=True):

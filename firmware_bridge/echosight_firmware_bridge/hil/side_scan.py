@@ -78,7 +78,7 @@ class LinePlayer:
         if time.monotonic() < self._due_at or elapsed_s * line.speed_up * line.dive.rate_hz < stop:
             return
         request, message = client.encode_pings(
-            line.pings[self._stored : stop], self._stream, self._stored, stop == len(line.pings)
+            line.pings[self._stored : stop], self._stream, stop == len(line.pings)
         )
         self._requests.add(request)
         self._due_at = time.monotonic() + (RESEND_S if client.post(message) else 0.02)

@@ -121,8 +121,9 @@ def _level_nadir(ground: FloatArray, altitude_px: FloatArray) -> None:
     nadir = ground[..., :columns]
     depth_px = np.hypot(np.arange(nadir.shape[2]), altitude_px[:, None]) - altitude_px[:, None]
     share = np.clip(2 - depth_px / NADIR_PX, 0, 1)[:, None] * (altitude_px > 0)[:, None, None]
-    local = ndimage.uniform_filter(np.where(nadir > 0, nadir, SEABED_LEVEL), (7, 1, 3))
-    nadir *= (SEABED_LEVEL / np.maximum(local, 1e-3)) ** share
+    local = ndimage.uniform_filter1d(nadir, 3, axis=0)
+    texture = np.clip(nadir / np.maximum(local, 1e-3), 0.85, 1.15)
+    nadir += (nadir > 0) * share * (SEABED_LEVEL * texture - nadir)
 
 
 def stacked(parts: Sequence[Array], half_columns: int) -> Array:
