@@ -9,7 +9,7 @@ import numpy as np
 
 import echosight
 from benchmarks.meters import Row, cold
-from benchmarks.recognition import UP, draw
+from benchmarks.recognition import draw
 from echosight_runtime.arrays import Array, Rng
 from echosight_runtime.data.chip import Chip, Sensor
 from echosight_runtime.detection.scene import Detector
@@ -44,7 +44,7 @@ def real_scenes(pipeline: echosight.Pipeline, folder: Path) -> Row:
 
 def bare_ground(pipeline: echosight.Pipeline, name: str, make: Callable[[], Array]) -> Row:
     """The alarms in 100 megapixels, at each setting of `false_alarms`."""
-    search, lowest = pipeline.chain.search, Detector(max(SETTINGS)).least_logit
+    search, lowest = pipeline.chain.search(None), Detector(max(SETTINGS)).least_logit
     logits = np.concatenate([search.objects(Chip(make()), lowest).logits for _ in range(100)])
     counts = {
         f"at_{each:g}": int((logits >= Detector(each).least_logit).sum()) for each in SETTINGS
@@ -54,7 +54,7 @@ def bare_ground(pipeline: echosight.Pipeline, name: str, make: Callable[[], Arra
 
 def vehicle_mosaic(pipeline: echosight.Pipeline, data: Path, rng: Rng) -> Row:
     """MSTAR vehicles in their own clutter, with the bare ground of other chips between them."""
-    query = read_pool(data / "labelled/mstar/query", Sensor(**UP))
+    query = read_pool(data / "labelled/mstar/query", Sensor(range_direction="up"))
     chips = [chip / np.median(chip) for chip in draw(query, 20, rng)[0]]
     vehicles = [
         chip[(len(chip) - 128) // 2 :, (chip.shape[1] - 128) // 2 :][:128, :128] for chip in chips
@@ -62,7 +62,8 @@ def vehicle_mosaic(pipeline: echosight.Pipeline, data: Path, rng: Rng) -> Row:
     ground = [np.vstack([vehicles[i][-32:] for i in rng.choice(200, 4)]) for _ in range(600)]
     order = rng.permutation(800)
     scene = np.block([[(vehicles + ground)[i] for i in row] for row in order.reshape(25, 32)])
-    places = np.array([(c.detection.row, c.detection.column) for c in pipeline.detect(scene, **UP)])
+    detections = (chip.detection for chip in pipeline.detect(scene, range_direction="up"))
+    places = np.array([(each.row, each.column) for each in detections if each])
     cells = order.reshape(25, 32)[tuple((places // 128).astype(int).T)]
     hits = cells[(cells < 200) & (np.abs(places % 128 - 64).max(axis=1) < 32)]
     found = len(set(hits))

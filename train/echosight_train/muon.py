@@ -18,14 +18,14 @@ class Muon(torch.optim.AdamW):
     """
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:
+    def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
             for weight in group["params"]:
                 if weight.ndim == 4 and weight.grad is not None:
                     weight.mul_(1 - group["lr"] * group["weight_decay"])
                     weight.sub_(self._update(weight, weight.grad), alpha=group["lr"])
                     weight.grad = None
-        super().step(closure)
+        return super().step(closure)
 
     def _update(self, weight: Tensor, gradient: Tensor) -> Tensor:
         state = self.state[weight]

@@ -26,7 +26,7 @@ def displayed(scene: Landscape, rng: Rng, negative_chance: float = 0.0) -> Lands
         picture.save(compressed := io.BytesIO(), "JPEG", quality=int(rng.integers(35, 95)))
         picture = Image.open(compressed)
     scene = Landscape(np.asarray(picture).astype(np.float32), scene.boxes)
-    return _framed(scene, 255 * rng.integers(2), rng) if rng.random() < 0.15 else scene
+    return _framed(scene, 255 * int(rng.integers(2)), rng) if rng.random() < 0.15 else scene
 
 
 def _grey(amplitude: FloatArray, rng: Rng) -> FloatArray:

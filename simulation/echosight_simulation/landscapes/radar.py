@@ -29,7 +29,7 @@ def shipping(shape: Shape, rng: Rng) -> Landscape:
     """Ships at sea, off a coast, or moored side by side along its quays."""
     water, fleet = _sea(shape, rng), Relief.level(shape)
     usual = log_uniform(9, 120, rng)
-    land, berths = np.zeros(shape, bool), []
+    land, berths = np.zeros(shape, bool), list[Pose]()
     if rng.random() < 0.55:
         land, berths = _coast(shape, usual, rng)
     lengths = [
@@ -231,7 +231,7 @@ def _car_park(
         np.sin(bearing),
         np.cos(np.radians(sensor.depression_deg)),
     )
-    places = [
+    places: list[tuple[float, float, float]] = [
         (
             shape[0] / 2 - down * foreshortening,
             shape[1] / 2 + across,

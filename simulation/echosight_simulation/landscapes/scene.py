@@ -22,7 +22,7 @@ def speckled(power: FloatArray, rng: Rng, most_looks: float = 30.0) -> FloatArra
     )
     kind = rng.random()
     if kind < 0.3:
-        field = speckle(power.shape, rng) * np.sqrt(power)  # type: ignore[arg-type]
+        field = speckle(power.shape, rng) * np.sqrt(power)
         return np.abs(ndimage.gaussian_filter(field, blur, truncate=2.5))
     looks = 1.0 if kind < 0.42 else log_uniform(1, most_looks, rng)
     power = power * rng.standard_gamma(looks, power.shape, np.float32) / np.float32(looks)

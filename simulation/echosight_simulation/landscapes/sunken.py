@@ -70,7 +70,7 @@ def wreck(rng: Rng) -> list[Part]:
         parts.append(Part(start, y, stop, y, 0.004, 0.004, deck + 0.01, rng.uniform(0.8, 1.6)))
     hatches, half = rng.integers(7) * (rng.random() < 0.6), beam * rng.uniform(0.15, 0.33)
     for x in np.linspace(-0.3, 0.28, hatches):
-        end = x + rng.uniform(0.2, 0.42) / max(hatches, 3)
+        end = x + rng.uniform(0.2, 0.42) / max(int(hatches), 3)
         parts.append(Part(x, 0, end, 0, half, half, 0.3 * deck, rng.uniform(0.1, 0.6), HOLLOW))
     for _ in range(rng.integers(4)):
         x, half, y = (

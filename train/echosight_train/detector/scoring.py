@@ -62,5 +62,6 @@ def _marked(found: Boxes, truth: BoxedScene, least: float) -> tuple[FloatArray, 
         if row.max(initial=0) >= least:
             hits[index], table[:, row.argmax()] = True, 0
     centres = (edges[:, None, :2] + edges[:, None, 2:]) / 2
-    crowded = ((centres >= truth.crowds[:, :2]) & (centres < truth.crowds[:, 2:])).all(2).any(1)
+    within = (centres >= truth.crowds[:, :2]) & (centres < truth.crowds[:, 2:])
+    crowded = np.any(np.all(within, axis=2), axis=1)
     return found.logits[order][hits | ~crowded], hits[hits | ~crowded]
