@@ -142,7 +142,7 @@ def _retouched(roots: FloatArray, chance: float, rng: Rng) -> FloatArray:
     grainy, curved, hazy, sloping, clipped = rng.random(5) < chance * np.array(
         [0.5, 1, 0.5, 0.4, 0.3]
     )
-    mean = float(roots[::4, ::4].mean()) + 1e-20
+    mean = float(roots.mean()) + 1e-20
     roots = roots / mean
     if grainy:
         top, left = rng.integers(np.subtract(_GRAIN.shape, shape))
