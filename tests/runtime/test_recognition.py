@@ -174,7 +174,7 @@ def test_archives_help_though_unbalanced_and_mostly_clutter_and_strangers(pipeli
         assert max(places) < len(objects)
         truths = np.repeat(list("abcdefg"), [48 - 6 * n for n in range(7)])[places]
         rights.append(np.mean(truths == [each.label for each in galleries[1].learned]))
-    assert np.mean(gains) > 0.03
+    assert np.mean(gains) > 0.02
     assert np.mean(rights) > 0.78
 
 

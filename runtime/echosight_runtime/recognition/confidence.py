@@ -10,7 +10,13 @@ import numpy as np
 
 from echosight_runtime.acceleration.compiled import gil_kernel, inner_no_alloc, kernel
 from echosight_runtime.arrays import FloatArray, IntArray
-from echosight_runtime.recognition.head import Head, Views, class_scores, squared_distances
+from echosight_runtime.recognition.head import (
+    Head,
+    Views,
+    class_scores,
+    distances_from,
+    squared_distances,
+)
 
 FARTHEST = 4.0  # the squared distance between opposite unit vectors
 
@@ -41,6 +47,12 @@ class Predictors(NamedTuple):
     """How far the chip lies outside the gallery as a whole."""
     score_by_examples: float
     score_by_chance: float
+    rendered: float
+    """1 if the examples were rendered as another look angle would show them."""
+    rendered_advantage: float
+    """How much nearer those are than the real ones."""
+    rendered_distance: float
+    """`distance_to_spacing`, if they were."""
 
 
 PREDICTORS = len(Predictors._fields)
@@ -89,10 +101,12 @@ class Classifier:
         distinct = to_ground.min(1) > 0.6 * spacings[views.classes[to_ground.argmin(1)]]
         self._references = np.concatenate([views.features, ground[distinct]], dtype=np.float32)
 
-    def __call__(self, features: FloatArray) -> Matches:
+    def __call__(self, features: FloatArray, advantages: FloatArray | None = None) -> Matches:
+        """advantages: each chip's `rendered_advantage`, if these views are not real ones."""
+        advantages = np.zeros(len(features)) if advantages is None else advantages
         head, features = self.head, np.ascontiguousarray(features, np.float32)
         fitted = (head.weights, head.decay, head.scale, head.views.classes, self._statistics)
-        return Matches(*_match(features, self._references, self._given, *fitted))
+        return Matches(*_match(features, advantages, self._references, self._given, *fitted))
 
 
 def _typical(distances: FloatArray, views: Views, default: float) -> FloatArray:
@@ -121,6 +135,7 @@ def _logistic(predictors: FloatArray, weights: FloatArray) -> FloatArray:
 @kernel
 def _match(
     features: FloatArray,
+    advantages: FloatArray,
     references: FloatArray,
     given: int,
     weights: FloatArray,
@@ -129,25 +144,22 @@ def _match(
     classes: IntArray,
     statistics: ClassStatistics,
 ) -> tuple[IntArray, IntArray, FloatArray]:
-    """Chip by chip, without the threads and the batch-dependent rounding of BLAS."""
+    """Chip by chip, so that no result depends on the rest of its batch."""
     guesses, views = np.zeros(len(features), np.intp), np.zeros(len(features), np.intp)
     table = np.empty((len(features), PREDICTORS))
-    distances = np.empty((1, len(references)), np.float32)
     for chip in range(len(features)):
-        for row in range(len(references)):
-            product = np.float32(0)
-            for index in range(features.shape[1]):
-                product += features[chip, index] * references[row, index]
-            distances[0, row] = max(2 - 2 * float(product), 0.0)
-        scores = class_scores(distances, weights, decay)[0]
+        distances = distances_from(features[chip], references)
+        scores = class_scores(distances.reshape(1, -1), weights, decay)[0]
         best = guesses[chip] = scores.argmax()
-        predictors = _predictors(best, distances[0], classes, scores, scale, statistics)
+        predictors = _predictors(
+            best, distances, classes, scores, scale, statistics, advantages[chip]
+        )
         for index in range(PREDICTORS):
             table[chip, index] = predictors[index]
         least = np.float32(2 * FARTHEST)
         for row in range(given):
-            if classes[row] == best and distances[0, row] < least:
-                views[chip], least = row, distances[0, row]
+            if classes[row] == best and distances[row] < least:
+                views[chip], least = row, distances[row]
     return guesses, views, table
 
 
@@ -159,6 +171,7 @@ def _predictors(
     scores: FloatArray,
     scale: float,
     statistics: ClassStatistics,
+    advantage: float,
 ) -> Predictors:
     """distances: to each view, and then to each window of bare ground."""
     own = rival = ground = FARTHEST
@@ -176,10 +189,11 @@ def _predictors(
             second_score = max(second_score, scores[index] / statistics.gains[index])
     score, examples = scores[best] / statistics.gains[best], statistics.examples[best]
     own, log_examples = max(own, 0.05 * scale), np.log(min(examples, 50))
+    rendered = 1.0 * (advantage > 0)
     return Predictors(
         constant=1.0,
         log_examples=log_examples,
-        lone_example=1.0 if examples == 1 else 0.0,
+        lone_example=1.0 * (examples == 1),
         chance=1 / len(scores),
         score=score,
         lead=score - second_score,
@@ -191,4 +205,7 @@ def _predictors(
         remoteness=max(np.log(mean / scale + 1e-3), 0.0),
         score_by_examples=score * log_examples,
         score_by_chance=score / len(scores),
+        rendered=rendered,
+        rendered_advantage=min(advantage, 1.0),
+        rendered_distance=rendered * np.log(own / statistics.spacings[best]),
     )

@@ -18,7 +18,7 @@ from echosight_runtime.recognition.framing import framing_for
 from echosight_runtime.recognition.gallery import Confusion, EnrolmentReport, Gallery
 from echosight_runtime.recognition.head import Head, Views
 from echosight_runtime.recognition.poses import TRUE_POSES, plan_views
-from echosight_runtime.recognition.recogniser import Extractor, embed_examples, labelled_views
+from echosight_runtime.recognition.recogniser import Embedded, Extractor, embed_examples
 from echosight_runtime.recognition.regions import Region
 from echosight_runtime.recognition.window import Framing
 
@@ -76,7 +76,7 @@ def with_examples(
     fresh = set(map(_identity, given))
     examples = (*(each for each in base.examples if _identity(each) not in fresh), *given)
     features = embed_examples(examples, framing, extractor)
-    views, ground = labelled_views(examples, framing, features)
+    views, _, ground = Embedded.of(examples, framing, features)
     names = sorted({example.label for example in examples})
     pool, pool_features = _embed_archive(base.learned, archive, base.sensor, framing, extractor)
     chosen = classes = np.empty(0, int)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from echosight_runtime.acceleration.compiled import kernel
+from echosight_runtime.acceleration.compiled import inner, kernel
 from echosight_runtime.arrays import FloatArray, IntArray
 
 SHARPNESS = 1.2
@@ -38,6 +38,18 @@ class Views:
 def squared_distances(first: FloatArray, second: FloatArray) -> FloatArray:
     """Between unit vectors."""
     return np.maximum(2 - 2 * (first @ second.T), 0)
+
+
+@inner
+def distances_from(features: FloatArray, references: FloatArray) -> FloatArray:
+    """`squared_distances` for one chip, without the threads that BLAS would wake."""
+    distances = np.empty(len(references), np.float32)
+    for row in range(len(references)):
+        product = np.float32(0)
+        for index in range(len(features)):
+            product += features[index] * references[row, index]
+        distances[row] = max(2 - 2 * float(product), 0.0)
+    return distances
 
 
 class Head:

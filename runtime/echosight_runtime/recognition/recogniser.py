@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from echosight_runtime.arrays import FloatArray
+from echosight_runtime.arrays import FloatArray, IntArray
 from echosight_runtime.data.chip import Chip
 from echosight_runtime.data.pixels import Pixels
 from echosight_runtime.data.results import Prediction
@@ -25,11 +25,19 @@ from echosight_runtime.recognition.examples import (
 )
 from echosight_runtime.recognition.gallery import Gallery
 from echosight_runtime.recognition.head import Views
+from echosight_runtime.recognition.looks import (
+    SHADOW_FACTORS,
+    LookClassifier,
+    examples_to_render,
+    rendered,
+)
 from echosight_runtime.recognition.poses import plan_views, posed
 from echosight_runtime.recognition.window import Framing, window_and_field
 
 ROUGHNESS_TOLERANCE = 1.55
 MIN_KNOWN = 0.35  # a doubtful name, with its low confidence, serves better than none
+ODDS_IN_SERVICE = (2 / 1) / (55 / 45)
+"""Two chips in three are taken to be of enrolled classes. A calibration is fitted on 55%."""
 
 Embed = Callable[[FloatArray], FloatArray]
 
@@ -63,28 +71,57 @@ class _Answer(NamedTuple):
     view: int
 
 
+class Embedded(NamedTuple):
+    """The features of a gallery's examples, in the order in which its cache holds them."""
+
+    views: Views
+    rendered: Views
+    """At other look angles."""
+    ground: FloatArray
+
+    @classmethod
+    def of(cls, examples: Sequence[Example], framing: Framing, features: FloatArray) -> "Embedded":
+        labels = [example.label for example in examples]
+        numbers = {name: n for n, name in enumerate(sorted(set(labels)))}
+        classes = np.array([numbers[label] for label in labels])
+        real, others = _owners(labels, framing)
+        first, second, ground = np.split(features, [len(real), len(real) + len(others)])
+        return cls(
+            Views(first, classes[real], real), Views(second, classes[others], others), ground
+        )
+
+
 def embed_examples(
     examples: Sequence[Example], framing: Framing, extractor: Extractor
 ) -> FloatArray:
-    """The features of each view, and then those of bare ground."""
+    """What `Embedded.of` takes."""
+    labels = [example.label for example in examples]
     windows = np.array([example.window(framing, extractor.side) for example in examples])
-    poses, owners = plan_views([example.label for example in examples], framing)
-    parts = [
-        posed(windows[owners[poses == pose]], pose, framing) for pose in range(poses.max() + 1)
-    ]
+    poses, owners = plan_views(labels, framing)
+    parts = [posed(windows[owners[poses == n]], n, framing) for n in range(poses.max() + 1)]
+    parts.append(rendered(windows[examples_to_render(labels, framing)]))
     parts.append(ground_windows(examples, framing, extractor.side))
     return extractor.describe(np.concatenate(parts), framing)
 
 
-def labelled_views(
-    examples: Sequence[Example], framing: Framing, features: FloatArray
-) -> tuple[Views, FloatArray]:
-    """Split what `embed_examples` returns."""
-    labels = [example.label for example in examples]
-    _, owners = plan_views(labels, framing)
-    numbers = {name: n for n, name in enumerate(sorted(set(labels)))}
-    classes = np.array([numbers[label] for label in labels])
-    return Views(features[: len(owners)], classes[owners], owners), features[len(owners) :]
+def _owners(labels: Sequence[str], framing: Framing) -> tuple[IntArray, IntArray]:
+    """Which example each real view is of, and each rendered one."""
+    others = np.tile(examples_to_render(labels, framing), len(SHADOW_FACTORS))
+    return plan_views(labels, framing)[1], others
+
+
+def _features(gallery: Gallery, extractor: Extractor) -> tuple[FloatArray, FloatArray]:
+    """Of a gallery's examples, and of its learned chips."""
+    owners = _owners([each.label for each in gallery.examples], gallery.framing)
+    given = sum(map(len, owners)) + GROUND_WINDOWS
+    if len(gallery.features.get(extractor.id, ())) != given + len(gallery.learned):
+        parts = [embed_examples(gallery.examples, gallery.framing, extractor)]
+        if gallery.learned:
+            windows = [each.window(gallery.framing, extractor.side) for each in gallery.learned]
+            parts.append(extractor.describe(np.array(windows), gallery.framing))
+        gallery.features[extractor.id] = np.concatenate(parts)
+    features = gallery.features[extractor.id]
+    return features[:given], features[given:]
 
 
 class Recogniser:
@@ -94,21 +131,13 @@ class Recogniser:
         self.framing, self.extractor = gallery.framing, extractor
         self.facts, self._spacing_m = gallery.sensor.facts(), gallery.sensor.spacing_m
         self.names = list(gallery.classes)
-        poses, _ = plan_views([each.label for each in gallery.examples], self.framing)
-        given = len(poses) + GROUND_WINDOWS
-        if len(gallery.features.get(extractor.id, ())) != given + len(gallery.learned):
-            parts = [embed_examples(gallery.examples, gallery.framing, extractor)]
-            if gallery.learned:
-                windows = [each.window(gallery.framing, extractor.side) for each in gallery.learned]
-                parts.append(extractor.describe(np.array(windows), gallery.framing))
-            gallery.features[extractor.id] = np.concatenate(parts)
-        features = gallery.features[extractor.id]
-        views, ground = labelled_views(gallery.examples, self.framing, features[:given])
+        given, learned = _features(gallery, extractor)
+        views, others, ground = Embedded.of(gallery.examples, self.framing, given)
         self._ids = [gallery.examples[owner].id for owner in views.owners]
         if gallery.learned:
             classes = [self.names.index(each.label) for each in gallery.learned]
-            views = views.joined(features[given:], np.array(classes))
-        self._classifier = Classifier(views, ground, len(self._ids))
+            views = views.joined(learned, np.array(classes))
+        self._classifier = LookClassifier(Classifier(views, ground, len(self._ids)), others, ground)
         self._cropper = Cropper(gallery.examples, self.framing)
         step = -(-len(gallery.examples) // 200)
         seen = [
@@ -122,7 +151,9 @@ class Recogniser:
         matches = self._classifier(with_layout(embed(windows[:, None]), windows, self.framing))
         chances = matches.probabilities(self.extractor.calibration).tolist()
         rows = zip(chances, matches.classes.tolist(), matches.views.tolist(), strict=True)
-        answers = (_Answer(known * right, known, *match) for (known, right), *match in rows)
+        answers = (
+            _Answer(_in_service(known) * right, known, *match) for (known, right), *match in rows
+        )
         return [
             self._prediction(max(islice(answers, len(query.windows))), query.refusal)
             for query in queries
@@ -157,6 +188,11 @@ class Recogniser:
             reason = "unlike every enrolled class"
             return Prediction(None, nearest, answer.confidence, example, reason)
         return Prediction(nearest, nearest, answer.confidence, example)
+
+
+def _in_service(known: float) -> float:
+    """The probability of being known, under the odds that are met and not those of the fit."""
+    return known * ODDS_IN_SERVICE / (1 + known * (ODDS_IN_SERVICE - 1))
 
 
 def _is_flat(field: FloatArray) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -24,6 +25,7 @@ View = tuple[FloatArray, Framing]
 CANVAS = (96, 72)
 FIELD_PX = (80.0, 64.0)
 SURVEY_CLASSES, SURVEY_VIEWS = 10, 22
+STEEPEST_DEG = 75.0
 MAX_KEPT = 3000  # objects, which take longer to build than to image
 
 Thing = TypeVar("Thing")
@@ -62,21 +64,28 @@ def ships(classes: int, seed: int) -> SimulatedEngine[Target]:
     return SimulatedEngine(classes, seed, random_ship, _view_ship)
 
 
-def simulated_survey(number: int, rng: Rng, views: int = SURVEY_VIEWS) -> list[Example]:
-    """Views of new objects by one sensor: radar if `number` is even, and otherwise sonar."""
+def simulated_survey(
+    number: int, rng: Rng, views: int = SURVEY_VIEWS, steeper: float = 1.0
+) -> list[Example]:
+    """Views of new objects by one sensor: radar if `number` is even, and otherwise sonar.
+
+    `steeper` multiplies the survey's usual look angle.
+    """
     make = vehicles if number % 2 == 0 else seabed_objects
     engine = replace(make(SURVEY_CLASSES, 10_000 + number), one_survey=True)
+    view = _view_vehicle if number % 2 == 0 else _view_seabed_object
+    engine = replace(engine, view_target=partial(view, steeper=steeper))
     labels = np.repeat(range(SURVEY_CLASSES), views).tolist()
     return [Example("", str(label), engine.view(label, rng)[0]) for label in labels]
 
 
-def _view_vehicle(target: Target, survey: Rng, rng: Rng) -> View:
+def _view_vehicle(target: Target, survey: Rng, rng: Rng, steeper: float = 1.0) -> View:
     depression = survey.uniform(15, 17) if survey.random() < 0.8 else survey.uniform(17, 40)
     depression += rng.uniform(-1.5, 1.5) + rng.uniform(0, 15) * (rng.random() < 0.12)
     band = rng.uniform(0.7, 0.9)
     sensor = Sensor(
         pixel_m=0.2 * survey.lognormal(0, 0.06),
-        depression_deg=depression,
+        depression_deg=min(steeper * depression, STEEPEST_DEG),
         band=(band, band * rng.uniform(0.88, 1.05)),
         taper=rng.uniform(0.7, 0.95),
         noise=rng.uniform(0.17, 0.45),
@@ -89,11 +98,11 @@ def _view_vehicle(target: Target, survey: Rng, rng: Rng) -> View:
     return amplitude, Framing(FIELD_PX, ceiling)
 
 
-def _view_seabed_object(target: Target, survey: Rng, rng: Rng) -> View:
+def _view_seabed_object(target: Target, survey: Rng, rng: Rng, steeper: float = 1.0) -> View:
     length_px, in_box = survey.uniform(24, 46), survey.random() < 0.7
     sensor = Sensor(
         pixel_m=max(target.length_m / length_px, target.spacing_m),
-        depression_deg=survey.uniform(12, 45) * rng.lognormal(0, 0.15),
+        depression_deg=min(steeper * survey.uniform(12, 45) * rng.lognormal(0, 0.15), STEEPEST_DEG),
         band=(rng.uniform(0.6, 1), survey.uniform(0.3, 1) * rng.uniform(0.75, 1)),
         taper=rng.uniform(0.2, 0.9),
         noise=rng.uniform(0.1, 0.7),

@@ -1,0 +1,43 @@
+"""Objects enrolled at one look angle are known at others."""
+
+import numpy as np
+import pytest
+from support import UP
+
+from echosight_runtime.recognition import looks
+from echosight_simulation import ground
+from echosight_simulation.imaging import Placement, Sensor, render
+from echosight_simulation.vehicles import random_vehicle
+
+
+def test_a_rendered_shadow_is_longer_or_shorter_by_its_factor_and_the_object_stays():
+    window = np.zeros((1, 96, 96), "f4")
+    window[0, 64:76, 30:66], window[0, 30:60, 30:66] = 2.5, -1
+    for factor, look in zip(looks.SHADOW_FACTORS, looks.rendered(window), strict=True):
+        assert np.array_equal(look > 0, window[0] > 0)
+        assert np.sum(look[:, 48] < 0) == pytest.approx(30 * factor, abs=2)
+
+
+@pytest.mark.parametrize(("enrolled_deg", "asked_deg"), [(17, 30), (30, 18)])
+def test_known_objects_stay_known_and_strangers_do_not(pipeline, rng, enrolled_deg, asked_deg):
+    def views(targets, count, depression_deg):
+        sensor = Sensor(depression_deg=depression_deg)
+        placed = (Placement(t, 68, 40, rng.uniform(0, 6.3)) for t in targets for _ in range(count))
+        images = (render(ground.field((112, 80), rng), [each], sensor, rng) for each in placed)
+        return [np.abs(image).clip(max=12) for image in images]
+
+    kept, refused = [], []
+    for _ in range(3):
+        targets = [random_vehicle(rng) for _ in range(8)]
+        gallery = pipeline.enroll(
+            views(targets[:4], 10, enrolled_deg), np.repeat(range(4), 10), **UP
+        )
+        asked = views(targets, 8, asked_deg)
+        answers = pipeline.classify(asked, gallery)
+        assert answers[:8] == [pipeline.classify([chip], gallery)[0] for chip in asked[:8]]
+        labels = {example.id: example.label for example in gallery.examples}
+        assert all(labels[each.example] == each.nearest for each in answers)
+        kept += [each.label == str(n // 8) for n, each in enumerate(answers[:32])]
+        refused += [each.label is None for each in answers[32:]]
+    assert np.mean(kept) > 0.7
+    assert np.mean(refused) > 0.55
