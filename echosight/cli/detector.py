@@ -7,7 +7,7 @@ import typer
 
 from echosight.cli import options as o
 from echosight.cli.options import say, sensor_from
-from echosight.cli.training import Data, RunFolder, _recipe, _spare_recipe
+from echosight.cli.training import Data, RunFolder, load_recipe, spare_recipe
 
 BOXED = "A folder of scenes with YOLO, COCO or Pascal VOC boxes."
 
@@ -29,13 +29,13 @@ def train_detector(
     from echosight_train.detector import run
     from echosight_train.detector.recipe import DetectorRecipe, Folder
 
-    plan = _recipe("detector", recipe, DetectorRecipe, overrides)
+    plan = load_recipe("detector", recipe, DetectorRecipe, overrides)
     if (stated := sensor_from(sensor, None, scale)).facts():
         plan = replace(plan, sensor=stated)
     if scenes:  # together they weigh as much as the simulations
         share = (sum(plan.simulated.values()) or 1) / len(scenes)
         plan = replace(plan, folders=[Folder(str(each.resolve()), share) for each in scenes])
-    _spare_recipe(recipe, plan, out)
+    spare_recipe(recipe, plan, out)
     say(f"checkpoint: {run.train_detector(plan, data, out)}")
 
 

@@ -8,6 +8,7 @@ from support import UP, clutter
 
 import echosight
 from echosight import Chip, InputError, Navigation, SideLooking
+from echosight_runtime.data.geometry import Cutout
 from echosight_runtime.data.lazy_image import LazyImage
 from echosight_runtime.detection import grid, pyramid, search
 from echosight_runtime.detection.merging import Boxes, merged, overlaps
@@ -173,6 +174,9 @@ def test_a_two_sided_strip_has_its_water_ignored_and_both_sides_placed(pipeline,
         bearing, _, distance = Geod(ellps="WGS84").inv(5, 60, place.longitude, place.latitude)
         offset = distance * np.array([np.cos(np.radians(bearing)), np.sin(np.radians(bearing))])
         assert offset == pytest.approx([north_m, east_m], abs=0.3)
+    window = replace(scene, image=strip[:, 300:], geometry=Cutout(geometry, scene, 0, 300))
+    [alone] = pipeline.detect(window)
+    assert (alone.range_direction, round(alone.detection.column, -1)) == ("right", 700)
     with pytest.raises(InputError, match="range_direction"):
         pipeline.detect(replace(scene, range_direction=None))
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from echosight_runtime.arrays import FloatArray
 from echosight_runtime.data.chip import Box, Chip, Detection
-from echosight_runtime.data.geometry import Cutout, Direction, is_two_sided
+from echosight_runtime.data.geometry import Cutout, Direction
 from echosight_runtime.data.swath import Swath
 from echosight_runtime.detection.contrast import Radiometry
 from echosight_runtime.detection.size import sized
-from echosight_runtime.measuring.ground import OPPOSITE
+from echosight_runtime.measuring.ground import Ground
 
 USUAL_OBJECT_PX = 32
 CHIP_OBJECTS = 4
@@ -46,10 +46,11 @@ def cut_chip(
     centre = (top + bottom - 1) / 2, (left + right - 1) / 2
     width_px, length_px = sorted((right - left, bottom - top))
     side = max(CHIP_OBJECTS * (object_px or USUAL_OBJECT_PX), CHIP_BOXES * length_px)
-    limits, direction = _own_side(scene, centre)
+    ground = Ground.of(scene)
+    outward = ground.outward(np.array(centre))
     rows, columns = (
         _span(at, int(min(side, LARGEST_CHIP_PX)), limit)
-        for at, limit in zip(centre, limits, strict=True)
+        for at, limit in zip(centre, own_side(scene, ground, outward), strict=True)
     )
     image = scene.image[rows, columns].copy()
     within = [left - columns.start, top - rows.start, right - columns.start, bottom - rows.start]
@@ -66,27 +67,26 @@ def cut_chip(
         score=score,
     )
     geometry = Cutout(scene.geometry, scene, rows.start, columns.start) if scene.geometry else None
-    time = scene.geometry.pose(centre[0]).time if isinstance(scene.geometry, Swath) else None
+    swath = ground.geometry
+    time = swath.pose(centre[0] + ground.corner[0]).time if isinstance(swath, Swath) else None
     return replace(
         scene,
         image=image,
-        range_direction=direction,
+        range_direction=outward or scene.range_direction,
         time=time or scene.time,
         geometry=geometry,
         detection=detection,
     )
 
 
-def _own_side(scene: Chip, centre: tuple[float, float]) -> tuple[list[range], Direction | None]:
-    """The rows and columns that a chip may take, and where its shadows point."""
-    limits, direction = [range(side) for side in scene.shape], scene.range_direction
-    if direction and is_two_sided(scene.geometry):
-        axis = int(direction in ("left", "right"))
-        middle = scene.shape[axis] // 2
-        beyond = centre[axis] >= middle
-        limits[axis] = limits[axis][middle:] if beyond else limits[axis][:middle]
-        direction = direction if beyond == (direction in ("down", "right")) else OPPOSITE[direction]
-    return limits, direction
+def own_side(scene: Chip, ground: Ground, outward: Direction | None) -> list[range]:
+    """The rows and columns of the side where shadows point `outward`, if the scene has two."""
+    limits = [range(side) for side in scene.shape]
+    if outward and (track := ground.track()) is not None:
+        axis = int(outward in ("left", "right"))
+        middle, beyond = max(math.ceil(track[axis]), 0), outward in ("down", "right")
+        limits[axis] = (limits[axis][middle:] if beyond else limits[axis][:middle]) or limits[axis]
+    return limits
 
 
 def _span(centre: float, side: int, limit: range) -> slice:

@@ -14,6 +14,7 @@ from echosight_runtime.detection.cutting import Found, cut_chips
 from echosight_runtime.detection.search import Search
 from echosight_runtime.detection.water_column import is_in_water
 from echosight_runtime.errors import InputError
+from echosight_runtime.measuring.ground import Ground
 from echosight_runtime.settings import Settings
 
 EVEN_ODDS = 0.05
@@ -43,12 +44,13 @@ class Detector(Settings, frozen=True):
 
     def find(self, scene: Chip, search: Search) -> list[Found]:
         """The box and score of each object, from the top of the scene down."""
-        if is_two_sided(scene.geometry) and scene.range_direction is None:
+        ground = Ground.of(scene)
+        if is_two_sided(ground.geometry) and scene.range_direction is None:
             raise InputError("a two-sided strip needs range_direction: where starboard is")
         edges, logits = search.objects(scene, self.least_logit, self.object_px)
         found = list(map(Found, map(tuple, edges.round(1).tolist()), expit(logits).tolist()))
-        if isinstance(scene.geometry, SideLooking) and is_two_sided(scene.geometry):
-            found = [each for each in found if not is_in_water(each.box, scene)]
+        if isinstance(ground.geometry, SideLooking):
+            found = [each for each in found if not is_in_water(each.box, scene, ground)]
         if isinstance(swath := scene.geometry, Swath):  # its strips overlap
             found = [each for each in found if swath.owns((each.box[1] + each.box[3] - 1) / 2)]
         return sorted(found, key=lambda each: (each.box[1] + each.box[3], each.box[0]))
