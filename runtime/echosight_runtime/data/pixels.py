@@ -181,8 +181,8 @@ def decibel_scale(image: Array) -> tuple[float, float]:
 def often_negative(image: Array, scale: str | None = None) -> bool:
     """Whether so many values are negative that they must be decibels, whatever `scale` says.
 
-    Subtracting noise leaves up to about two thirds of a calm sea just below zero, and many
-    values alike are a fill value.
+    Subtracting noise from power leaves up to about two thirds of a calm sea just below zero,
+    and many values alike are a fill value.
     """
     if image.dtype.kind == "u" or image.min() >= 0:
         return False
@@ -190,7 +190,9 @@ def often_negative(image: Array, scale: str | None = None) -> bool:
     negative = known[known < 0]
     if not negative.size or negative.min() == negative.max():
         return False
-    return bool(negative.size > (0.8 if scale else 0.1) * known.size and negative.min() < -1)
+    return bool(
+        negative.size > (0.8 if scale == "power" else 0.1) * known.size and negative.min() < -1
+    )
 
 
 def data_bounds(values: Array) -> tuple[slice, slice]:
