@@ -56,7 +56,7 @@ endif
 
 .venv-oldest/.base: pyproject.toml | .venv-oldest/bin/python
 	.venv-oldest/bin/python $(INSTALL) --editable '.[mavlink]' 'numpy==1.26.*' onnx \
-		hypothesis imagecodecs pyproj pytest pytest-xdist tifffile
+		hypothesis imagecodecs matplotlib pyproj pytest pytest-xdist tifffile
 	touch $@
 
 .venv-oldest/.pycuda: .ci/build-pycuda | .venv-oldest/.base

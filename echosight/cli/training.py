@@ -217,6 +217,3 @@ def spare_recipe(name: str, plan: object, out: Path) -> None:
     same_file = given.is_file() and saved.is_file() and saved.samefile(given)
     if same_file and load_settings(given, type(plan)) != plan:
         raise InputError(f"{given}: is an input of this command; choose another --out")
-
-
-_recipe, _spare_recipe = load_recipe, spare_recipe
