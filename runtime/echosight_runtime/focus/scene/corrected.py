@@ -24,7 +24,8 @@ class CorrectedScene:
     def __init__(self, survey: Survey, threads: int) -> None:
         self._sections, self._found, self._threads = survey.sections, survey.found, threads
         self._dtype = survey.sections.scene.image.dtype.newbyteorder("=")
-        self._kept_piece = lru_cache(KEPT_PIECES)(self._piece)
+        across = max(len(survey.sections), survey.sections.bands)
+        self._kept_piece = lru_cache(min(2 * across, KEPT_PIECES))(self._piece)
         self._kept_window = lru_cache(2 * threads)(self._window)
         self._kept_tail = lru_cache(KEPT_TAILS)(self._tail)
 

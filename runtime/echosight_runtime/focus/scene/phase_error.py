@@ -28,6 +28,7 @@ from echosight_runtime.focus.scene.line_phase import remove_line_phases
 from echosight_runtime.focus.scene.lines import bins_for
 
 NODE_PX = 8  # an error that changes along the track is evaluated this often
+EXTRAPOLATED = 0.08  # of the span in range, at each end
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class PhaseError:
     parameters: FloatArray
     """(knots along the track, polynomials in range, terms). One knot stands for all the track."""
     span: tuple[float, float] = (0, 1)
-    """The rows between which the error was measured. It is held level beyond them."""
+    """The rows between which the error was measured. Well beyond them it is held level."""
 
     @classmethod
     def uniform(cls, common: FloatArray, energy: FloatArray) -> "PhaseError":
@@ -111,7 +112,8 @@ class PhaseError:
 
 def range_terms(rows: FloatArray, span: tuple[float, float], count: int) -> FloatArray:
     """(rows, count)"""
-    return polynomials((2 * rows - span[0] - span[1]) / max(span[1] - span[0], 1), count)
+    extent = max(span[1] - span[0], 1) * (1 + 2 * EXTRAPOLATED)
+    return polynomials((2 * rows - span[0] - span[1]) / extent, count)
 
 
 def _padded(phase: FloatArray, bins: int) -> FloatArray:

@@ -36,6 +36,7 @@ class Sections:
         self.direction: Direction = "up" if azimuth_axis else "left"
         self.lines, self.width = self.as_given(*scene.shape)
         self.length = SECTION_PX if self.width > WINDOW_PX else self.width
+        self.bands = -(-self.lines // BAND_LINES)
 
     def __len__(self) -> int:
         return -(-self.width // self.length)
@@ -70,7 +71,7 @@ class Sections:
         window, missing = self.window(section), 0
         own = self.as_given(slice(None), within(self.columns(section), window))
         runs, best = -(-self.lines // RUN_LINES), dict[int, _Run]()
-        for band in map(self.band, range(-(-self.lines // BAND_LINES))):
+        for band in map(self.band, range(self.bands)):
             pixels = self.pixels(band, window)
             missing += 0 if pixels.missing is None else int(pixels.missing[own].sum())
             contrasts = line_contrasts(pixels.values)
