@@ -38,7 +38,7 @@ class SceneScore(msgspec.Struct):
 
 def scene_cases(scenes: Sequence[Chip], kind: str, count: int, rng: Rng) -> Iterator[Case]:
     """Parts of the scenes under one kind of error, cut short after blurring, which wraps round."""
-    for chosen in np.resize(rng.permutation(len(scenes)), count):
+    for chosen in np.resize(rng.permutation(len(scenes)), count).tolist():
         truth = random_part(scenes[chosen], LARGEST_PX, rng)
         if (width := truth.shape[1]) < SHORTEST_PX:
             raise InputError(
@@ -48,8 +48,8 @@ def scene_cases(scenes: Sequence[Chip], kind: str, count: int, rng: Rng) -> Iter
         phasors, image = measure_carrier(truth).phasors, truth
         if kind != SHARP:
             image = scene_blurred(truth * phasors, kind, rng) * phasors.conj()
-        cut = (_middle(each, 1 / 16) for each in (truth, image, phasors))
-        yield Case(*cut, SCENE_BLURS_RAD.get(kind, 0))
+        truth, image, phasors = (_middle(each, 1 / 16) for each in (truth, image, phasors))
+        yield Case(truth, image, phasors, SCENE_BLURS_RAD.get(kind, 0))
 
 
 def score_scenes(chain: Chain, scenes: Sequence[Chip], kind: str, count: int) -> SceneScore:

@@ -13,7 +13,13 @@ from echosight_runtime.focus.scene.along_track import along_track_error
 from echosight_runtime.focus.scene.basis import swapped_halves
 from echosight_runtime.focus.scene.blocks import count_blocks, find_suspects
 from echosight_runtime.focus.scene.phase_error import PhaseError
-from echosight_runtime.focus.scene.probe import still_blurred
+from echosight_runtime.focus.scene.probe import (
+    OF_SHARP_SCENES,
+    WITHIN_TILES,
+    Blur,
+    blur_shown,
+    shows_smooth_blur,
+)
 from echosight_runtime.focus.scene.scene import Scene
 from echosight_runtime.focus.scene.whole_aperture import whole_aperture_error
 
@@ -37,22 +43,35 @@ class Estimate(NamedTuple):
 
 def estimate_errors(scene: Scene, loop: Loop) -> tuple[Estimate, IntArray]:
     """The smooth errors that pass the gate, and the blocks that still look blurred after them."""
-    by_tiles = loop(scene.aperture, loop.gate_for(scene.aperture))
-    tile_error = _tile_error(scene, by_tiles)
     # Whoever chooses among the estimators gets those alone.
     modelling = set(loop.estimators) >= set(DEFAULT_ESTIMATORS)
-    long = modelling and scene.width >= SHORTEST_APERTURE_PX
-    doubtful = long and _beyond_tiles(scene, tile_error)
-    estimate = _whole_aperture(scene, tile_error, loop) if doubtful else None
-    estimate = estimate or _tiles(scene, by_tiles, tile_error)
+    searchable = modelling and scene.width >= SHORTEST_APERTURE_PX
+    estimate, searched = _overall(scene, loop) if searchable else (_tiles(scene, loop), False)
     suspects = find_suspects(estimate.image, scene.carrier.phasors)
-    if long and not doubtful and _widespread(suspects, scene):
-        estimate = _whole_aperture(scene, tile_error, loop) or estimate
+    if searchable and not searched and _widespread(suspects, scene):
+        rival = _tile_error(scene, estimate.correction)
+        estimate = _whole_aperture(scene, rival, loop) or estimate
         suspects = find_suspects(estimate.image, scene.carrier.phasors)
     if modelling and _widespread(suspects, scene):
         estimate = _along_track(scene, estimate, loop) or estimate
         suspects = find_suspects(estimate.image, scene.carrier.phasors)
     return estimate, suspects
+
+
+def _overall(scene: Scene, loop: Loop) -> tuple[Estimate, bool]:
+    """The error of the whole track, and whether the whole aperture had to be searched for it."""
+    probed, no_error = scene.width > LONGEST_CHIP_PX, _tile_error(scene, None)
+    blur = blur_shown(scene, no_error.common) if probed else Blur(0, 0)
+    if blur.exceeds(WITHIN_TILES):
+        return _whole_aperture(scene, no_error, loop) or _tiles(scene, loop), True
+    by_tiles = loop(scene.aperture, loop.gate_for(scene.aperture))
+    error = _tile_error(scene, by_tiles)
+    doubtful = error.reach_px > TILE_REACH_PX
+    if probed and not doubtful:
+        blur = blur_shown(scene, error.common) if by_tiles else blur
+        doubtful = blur.exceeds(OF_SHARP_SCENES) or shows_smooth_blur(scene, error.common)
+    estimate = _whole_aperture(scene, error, loop) if doubtful else None
+    return estimate or _applied(scene, by_tiles), doubtful
 
 
 def _tile_error(scene: Scene, by_tiles: Correction | None) -> PhaseError:
@@ -61,23 +80,21 @@ def _tile_error(scene: Scene, by_tiles: Correction | None) -> PhaseError:
     return PhaseError.uniform(swapped_halves(phase), swapped_halves(weight))
 
 
-def _beyond_tiles(scene: Scene, error: PhaseError) -> bool:
-    if error.reach_px > TILE_REACH_PX:
-        return True
-    return scene.width > LONGEST_CHIP_PX and still_blurred(scene, error.common)
-
-
 def _widespread(suspects: IntArray, scene: Scene) -> bool:
     enough = len(suspects) >= FEWEST_SUSPECTS
     return enough and len(suspects) >= WIDESPREAD * count_blocks(*scene.image.shape)
 
 
-def _tiles(scene: Scene, by_tiles: Correction | None, error: PhaseError) -> Estimate:
+def _tiles(scene: Scene, loop: Loop) -> Estimate:
+    return _applied(scene, loop(scene.aperture, loop.gate_for(scene.aperture)))
+
+
+def _applied(scene: Scene, by_tiles: Correction | None) -> Estimate:
     if by_tiles:
         corrected, weight = np.empty_like(scene.image), scene.aperture.weight
         kept = remove_phase(scene.image, scene.carrier.phasors, by_tiles.phase, weight, corrected)
         if kept >= MIN_ENERGY_KEPT:
-            return Estimate((error,), corrected, by_tiles)
+            return Estimate((_tile_error(scene, by_tiles),), corrected, by_tiles)
     return Estimate((), scene.image, None)
 
 

@@ -73,9 +73,11 @@ def line_cost(
     coefficients: FloatArray = _NO_TERMS,
 ) -> Cost:
     """With common + coefficients.T @ basis taken out of the lines."""
-    phase = (np.ascontiguousarray(part, np.float32) for part in (common, basis, coefficients))
+    common, basis, coefficients = (
+        np.ascontiguousarray(part, np.float32) for part in (common, basis, coefficients)
+    )
     resolution_px = min(round(1.2 / lines.band), lines.bins // 8)
-    return _line_cost(lines.spectra, lines.weights, *phase, resolution_px)
+    return _line_cost(lines.spectra, lines.weights, common, basis, coefficients, resolution_px)
 
 
 @kernel

@@ -130,9 +130,9 @@ def _cut(
         tile, lane, left = spectra[index // LANES], index % LANES, lefts[index]
         line = image[rows[index]]
         for column in range(max(left, 0), min(left + length, len(line))):
-            at, row = np.uintp(column), np.uintp(column - left)
+            at, place = np.uintp(column), np.uintp(column - left)
             pixel = line[at] * phasors[at]
-            tile[row, 0, lane], tile[row, 1, lane] = pixel.real, pixel.imag
+            tile[place, 0, lane], tile[place, 1, lane] = pixel.real, pixel.imag
     plan = new_plan(bins)
     for index in range(len(spectra)):
         tile = spectra[index]

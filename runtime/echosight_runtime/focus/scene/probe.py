@@ -1,41 +1,60 @@
 """A quick look at a few whole lines, for blur that tiles are too short to see."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from echosight_runtime.acceleration.compiled import gil_kernel
 from echosight_runtime.acceleration.vector import zeros
 from echosight_runtime.arrays import FloatArray
-from echosight_runtime.focus.scene.basis import (
-    frequency_terms,
-    interpolated,
-    without_shift,
-)
+from echosight_runtime.focus.scene.basis import frequency_terms, interpolated, without_shift
 from echosight_runtime.focus.scene.likelihood import line_cost, slopes_with_range
-from echosight_runtime.focus.scene.lines import Lines
 from echosight_runtime.focus.scene.pga import pga_step
 from echosight_runtime.focus.scene.scene import Scene
 
 TERMS = 3
 SPECKLE_CONTRAST = 1.8  # by the root of its length; no line of bare speckle has this much
 NEAREST_ECHO_PX = 10
-# The mean square phase, in radians, that a sharp scene's own objects seldom mimic.
-LONG_BLUR = 1.0
-ECHOES = 0.012
+
+
+class Blur(NamedTuple):
+    """Mean square phases, in radians."""
+
+    whole: float
+    echoes: float
+
+    def exceeds(self, limit: "Blur") -> bool:
+        return self.whole > limit.whole or self.echoes > limit.echoes
+
+
+OF_SHARP_SCENES = Blur(whole=1.0, echoes=0.012)  # their own objects seldom mimic more
+WITHIN_TILES = Blur(whole=9.0, echoes=0.06)
 SMOOTH_BLUR = 0.004
 
 
-def still_blurred(scene: Scene, phase: FloatArray) -> bool:
-    """Whether blur is left once `phase`, on any number of bins, is out of the scene."""
-    if scene.contrasts.max() < SPECKLE_CONTRAST / np.sqrt(scene.width):
+def blur_shown(scene: Scene, phase: FloatArray) -> Blur:
+    """By one step of PGA, once `phase`, on any number of bins, is out of the scene."""
+    if _is_bare(scene):
+        return Blur(0, 0)
+    lines = scene.few_lines
+    step = pga_step(lines, interpolated(phase, lines.bins), lines.bins // 3)
+    step = without_shift(step, lines.energy)
+    return Blur(float(lines.energy @ step**2), _echoes(step, lines.energy))
+
+
+def shows_smooth_blur(scene: Scene, phase: FloatArray) -> bool:
+    """Whether the likelihood still pulls at a smooth phase, in all lines alike or by range."""
+    if _is_bare(scene):
         return False
     lines = scene.few_lines
-    phase = interpolated(phase, lines.bins)
-    step = without_shift(pga_step(lines, phase, lines.bins // 3), lines.energy)
-    return (
-        lines.energy @ step**2 > LONG_BLUR
-        or _echoes(step, lines.energy) > ECHOES
-        or _smooth_blur(lines, phase)
-    )
+    basis, nothing = frequency_terms(lines.energy, TERMS)[2:], np.zeros((TERMS, len(lines.rows)))
+    cost = line_cost(lines, interpolated(phase, lines.bins), basis, nothing)
+    step = cost.term_gradient.sum(axis=1) / (np.abs(cost.sharpness).sum() + 1e-3)
+    return bool(step @ step > SMOOTH_BLUR) or slopes_with_range(lines, cost)
+
+
+def _is_bare(scene: Scene) -> bool:
+    return bool(scene.contrasts.max() < SPECKLE_CONTRAST / scene.width**0.5)
 
 
 @gil_kernel
@@ -51,11 +70,3 @@ def _echoes(phase: FloatArray, energy: FloatArray) -> float:
             ripple[index] -= (running[index + reach + 1] - running[index - reach]) / (2 * reach + 1)
             square += energy[index] * ripple[index] * ripple[index]
     return square
-
-
-def _smooth_blur(lines: Lines, phase: FloatArray) -> bool:
-    """Whether the likelihood pulls at a smooth phase, in all lines alike or by their range."""
-    basis = frequency_terms(lines.energy, TERMS)[2:]
-    cost = line_cost(lines, phase, basis, np.zeros((TERMS, len(lines.rows))))
-    step = cost.term_gradient.sum(axis=1) / (np.abs(cost.sharpness).sum() + 1e-3)
-    return step @ step > SMOOTH_BLUR or slopes_with_range(lines, cost)

@@ -31,6 +31,7 @@ def refocus_scene(image: ComplexArray, loop: Loop) -> Refocused | None:
     scene = Scene.measured(image, np.arange(len(image), dtype=float))
     (errors, corrected, correction), suspects = estimate_errors(scene, loop)
     phasors = scene.carrier.phasors
+    phases: FloatArray
     if len(suspects) and (blocks := estimate_blocks(corrected, phasors, suspects, loop)):
         corrected = correct_blocks(corrected * phasors, blocks) * phasors.conj()
         correction = correction or max(blocks.corrections.values(), key=lambda each: each.gain)

@@ -13,6 +13,7 @@ from echosight_runtime.focus.scene.ripple import denoised, ripple_step
 from echosight_runtime.focus.scene.scene import Scene
 
 LINES = 64
+SHIFT_LINES = 64
 TERMS = 10
 RIPPLE_STEPS = 3
 SETTLED_RAD = 0.04
@@ -81,8 +82,8 @@ def _unshifted(error: PhaseError, scene: Scene) -> PhaseError:
     spectrum is measured on the middle of corrected lines, drawn in proportion to their energy.
     """
     running, phasors = scene.line_sums[0].cumsum(dtype=float), scene.carrier.phasors
-    draws = np.arange(LINES)
-    drawn = running.searchsorted((draws + 0.5) * (running[-1] / LINES))
+    draws = np.arange(SHIFT_LINES)
+    drawn = running.searchsorted((draws + 0.5) * (running[-1] / SHIFT_LINES))
     corrected = error.removed_from(scene.image[drawn], phasors, scene.rows[drawn])
     margin, bins = scene.width // 10, len(error.common)
     middle = cut_lines(
