@@ -58,6 +58,12 @@ def test_pixels_depend_neither_on_the_window_read_nor_on_threads_nor_on_the_axes
     np.testing.assert_array_equal(turned.image[:, :].T, whole)
 
 
+def test_an_array_in_memory_gets_the_same_pixels_as_a_file_would(refocus, pipeline, rng):
+    blurred = defocused(strip(rng))
+    [focused] = pipeline.focus([blurred], range_direction="up")
+    np.testing.assert_array_equal(focused.image, refocus(blurred).image[:, :])
+
+
 def test_a_sharp_scene_is_its_own_result(refocus, rng):
     sharp = strip(rng)
     assert refocus(sharp).image is sharp

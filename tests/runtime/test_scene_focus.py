@@ -4,6 +4,7 @@ from numba.core.errors import TypingError
 from scipy import fft
 from support import UP, clutter, coherence, defocused, points
 
+from echosight import Pipeline
 from echosight_runtime.focus.aperture import measure_aperture
 from echosight_runtime.focus.chips import refocus_image
 from echosight_runtime.focus.correction import Correction
@@ -98,6 +99,12 @@ def test_a_sharp_scene_is_left_exactly_as_it_was(pipeline, rng, count):
     sharp = points((128, 600), rng, count).astype("c8")
     [focused] = pipeline.focus([sharp], **UP)
     np.testing.assert_array_equal(focused.image, sharp)
+
+
+def test_estimators_that_are_chosen_by_name_run_alone(rng):
+    _, blurred = cropped_pair("drift", rng)
+    with Pipeline(estimators=["pga-classic"], threads=1) as pipeline:
+        assert pipeline.focus([blurred], **UP)[0].method in ("pga-classic", "none")
 
 
 def test_a_strided_image_is_refocused_as_its_copy_is_and_never_reaches_a_kernel(pipeline, rng):

@@ -7,6 +7,7 @@ import numpy as np
 from echosight_runtime.arrays import ComplexArray, IntArray
 from echosight_runtime.focus.correction import Correction, remove_phase
 from echosight_runtime.focus.estimators import DEFAULT_ESTIMATORS
+from echosight_runtime.focus.gate import Gate
 from echosight_runtime.focus.loop import Loop
 from echosight_runtime.focus.refocus import MIN_ENERGY_KEPT
 from echosight_runtime.focus.scene.along_track import along_track_error
@@ -21,12 +22,14 @@ from echosight_runtime.focus.scene.probe import (
     shows_smooth_blur,
 )
 from echosight_runtime.focus.scene.scene import Scene
-from echosight_runtime.focus.scene.whole_aperture import whole_aperture_error
+from echosight_runtime.focus.scene.whole_aperture import unshifted, whole_aperture_error
 
 SHORTEST_APERTURE_PX = 160  # tiles see as much of any shorter line
 LONGEST_CHIP_PX = 256  # up to this, no time goes on a probe of whole lines
 TILE_REACH_PX = 16  # a tile that finds a longer blur has seen only a part of it
 SIGNIFICANT_NATS = 15.0
+OVERWHELMING_NATS = 1000.0  # after which the judge need only lean the same way
+FAVOURED = Gate(probability=0.5, gain=0.02)
 PLAIN_LOSS = 0.1  # more than the objects' own phases, which the strict gate is for, could mimic
 FEWEST_SUSPECTS = 4  # one object makes three
 WIDESPREAD = 0.08  # of the blocks
@@ -99,16 +102,18 @@ def _applied(scene: Scene, by_tiles: Correction | None) -> Estimate:
 
 
 def _whole_aperture(scene: Scene, rival: PhaseError, loop: Loop) -> Estimate | None:
-    # Tiles also misplace the scene under a long blur, so they are then no rival.
-    margin_nats = -np.inf if rival.reach_px > TILE_REACH_PX else SIGNIFICANT_NATS
-    error = whole_aperture_error(scene, rival.common, margin_nats)
-    if error is None:
+    error, gain_nats = whole_aperture_error(scene, rival.common)
+    # Under a long blur tiles also misplace the scene, so they are then no rival.
+    if gain_nats < SIGNIFICANT_NATS and rival.reach_px <= TILE_REACH_PX:
         return None
+    error = unshifted(error, scene)
     corrected = error.removed_from(scene.image, scene.carrier.phasors, scene.rows)
     verdict = loop.weigh(scene.image, corrected, scene.carrier.phasors)
     # The judge's tiles are too short to show how much far echoes cost, but the phase tells that.
     verdict = verdict._replace(gain=max(verdict.gain, error.loss))
-    gate = loop.gates.usual if error.loss > PLAIN_LOSS else loop.gate_for(scene.aperture)
+    gate = loop.gate_for(scene.aperture)
+    if error.loss > PLAIN_LOSS:
+        gate = FAVOURED if gain_nats > OVERWHELMING_NATS else loop.gates.usual
     if not gate.passes(verdict):
         return None
     phase = swapped_halves(error.common)

@@ -37,7 +37,8 @@ def focus_scene(scene: Chip, loop: Loop, threads: int) -> Focused:
         return focus_chip(scene.loaded(), loop)[0]
     stated = scene.range_direction and int(scene.range_direction in ("up", "down"))
     axes = (1, 0) if stated is None else (stated,)
-    untouched = Focused(scene.image, np.zeros((1, 1, 1), np.float32), azimuth_axis=stated)
+    no_phase = np.zeros((1, 1, scene.shape[axes[0]]), np.float32)
+    untouched = Focused(scene.image, no_phase, azimuth_axis=stated)
     reasons = (obstacle(scene, scene.shape[1 - axis], scene.shape[axis]) for axis in axes)
     if reason := next(filter(None, reasons), None):
         return replace(untouched, reason=reason)

@@ -23,6 +23,7 @@ from echosight_runtime.arrays import ComplexArray, FloatArray, IntArray
 
 SPECKLE_RATIO = 4 / np.pi  # of mean power to squared mean amplitude
 PLAIN_CONTRAST = 0.25  # a line with this much counts half
+FAINTEST_CLUTTER = 0.15  # of a line's rms; below that, faint sidelobes would cost more than echoes
 SMOOTHED_BINS = 2  # each way; more would spill energy beyond the band's edge
 USUAL_BAND = 0.55  # the share of the bins that a tapered, slightly oversampled spectrum fills
 
@@ -164,7 +165,9 @@ def _normalise(tile: Tile, sums: FloatArray, first: int) -> None:
     store(sums[2], first, filled)
     # The mean of amplitude ** 0.25 is 0.9417 for unit speckle, and barely feels bright points.
     root = roots / ((filled + 1e-3) * 0.9417)
-    clutter = root * root * root * root + square_root(energy / (filled + 1e-3)) * 3e-3
+    clutter = root * root * root * root
+    least = square_root(energy / (filled + 1e-3)) * FAINTEST_CLUTTER
+    clutter = where_above(clutter, least, clutter, least)
     gain = 1.0 / (clutter * len(tile) + 1e-20)
     for row in range(len(tile)):
         write(tile, row, read(tile, row) * gain)

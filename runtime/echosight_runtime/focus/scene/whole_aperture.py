@@ -1,5 +1,7 @@
 """Estimating a phase error over the whole aperture, with any smooth change of it in range."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from echosight_runtime.arrays import FloatArray
@@ -23,23 +25,34 @@ NOISE_NATS_A_PIXEL = 0.6  # the longer a blur, the more ways it has to fit noise
 AGREEING_SHARE = 0.6
 
 
-def whole_aperture_error(scene: Scene, rival: FloatArray, margin_nats: float) -> PhaseError | None:
-    """None unless it explains the lines better than the phase `rival` does, by the margin."""
+class Proposal(NamedTuple):
+    error: PhaseError
+    gain_nats: float
+    """How much better it explains the lines than its rival, beyond what fitting noise gives."""
+
+
+def whole_aperture_error(scene: Scene, rival: FloatArray) -> Proposal:
+    """`rival` is the best phase so far, on any number of bins."""
     lines, few = scene.telling_lines(LINES), scene.few_lines
     rows, terms = scene.rows[lines.rows], frequency_terms(lines.energy, TERMS)
     rival = interpolated(rival, lines.bins)
-    rival_cost, phase = line_cost(lines, rival), coarse_phase(few)
+    rival_nats, phase = line_cost(lines, rival).total, coarse_phase(few)
     phase = denoised(phase, lines.energy, terms, line_cost(few, phase).information)
+    error, cost = _refined(lines, rows, terms, phase)
+    if cost.total > rival_nats:
+        error, cost = _refined(lines, rows, terms, rival)
+    return Proposal(error, rival_nats - cost.total - NOISE_NATS_A_PIXEL * error.reach_px)
+
+
+def _refined(
+    lines: Lines, rows: FloatArray, terms: FloatArray, phase: FloatArray
+) -> tuple[PhaseError, Cost]:
+    """The most probable error near `phase`: its polynomials, their change in range, its ripple."""
     model = Model(phase, np.ones((len(rows), 1)), terms[2:], np.zeros((1, 1)))
     fit = fit_model(lines, model, max_steps=6)
-    if fit.cost.total > rival_cost.total:
-        model = model._replace(common=rival)
-        fit = fit_model(lines, model, max_steps=6)
-    error = PhaseError.uniform(model.common + fit.parameters[0] @ terms[2:], lines.energy)
+    error = PhaseError.uniform(phase + fit.parameters[0] @ terms[2:], lines.energy)
     error, cost = _with_range_change(lines, rows, error, terms[2:], fit.cost) or (error, fit.cost)
-    error, cost = _with_ripple(lines, rows, error, terms, cost)
-    margin_nats += NOISE_NATS_A_PIXEL * error.reach_px
-    return _unshifted(error, scene) if cost.total < rival_cost.total - margin_nats else None
+    return _with_ripple(lines, rows, error, terms, cost)
 
 
 def _with_range_change(
@@ -75,7 +88,7 @@ def _with_ripple(
     return error, cost
 
 
-def _unshifted(error: PhaseError, scene: Scene) -> PhaseError:
+def unshifted(error: PhaseError, scene: Scene) -> PhaseError:
     """With the linear part that leaves the scene where it is.
 
     Under a long blur, an object near either end has lost one side of its spectrum, so the
