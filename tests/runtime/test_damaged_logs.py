@@ -165,6 +165,7 @@ def test_sequence_numbers_never_start_again(state, log, loss):
         numbering.write_bytes(as_at_a_kill)
     with opened(state) as store:
         assert store.sequence >= last
+        assert last in store.skipped
 
 
 @pytest.mark.parametrize("left", [[""], ["", "-wal"], ["", "-wal", "-shm"]], ids="+".join)

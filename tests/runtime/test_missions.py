@@ -114,6 +114,9 @@ def test_field_examples_return_with_the_gallery_that_they_extended(
     with pytest.raises(InputError):
         started(state / "typo.gallery")
     assert started(other_file) == {"other"}
+    warned, [saved] = [], state.glob(f"galleries/extends-{gallery.id}.gallery")
+    started(shutil.copy(saved, state), lambda manager, _: warned.extend(manager.warnings()))
+    assert [warning.rpartition("/")[2] for warning in warned] == ["extends-none.gallery"]
     assert (started(gallery_file), started()) == (taught, {"alone"})
     with MissionLog.open(state) as log:
         assert {frozenset(Gallery.load(path).classes) for path in log.field_galleries()} == {

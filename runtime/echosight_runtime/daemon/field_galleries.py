@@ -4,8 +4,10 @@ import time
 from pathlib import Path
 
 from echosight_runtime.daemon.folder import sync_folder
+from echosight_runtime.errors import InputError
 from echosight_runtime.recognition.gallery import Gallery
 
+_SET_ASIDE = "set-aside"
 NO_GALLERY = "none"
 """Stands for the id of the base gallery, where a daemon was started with none."""
 
@@ -18,9 +20,17 @@ class FieldGalleries:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._example_ids: dict[Path, set[str]] = {}
 
     def files(self) -> list[Path]:
         return sorted(self._folder.glob("extends-*.gallery"))
+
+    def others(self, base_id: str) -> dict[Path, set[str]]:
+        """The extensions of other bases that are not set aside, and the ids of their examples."""
+        paths = [p for p in self.files() if p != self.path(base_id) and _SET_ASIDE not in p.name]
+        known = self._example_ids
+        self._example_ids = {p: known[p] if p in known else _example_ids(p) for p in paths}
+        return self._example_ids
 
     def path(self, base_id: str) -> Path:
         return self._folder / f"extends-{base_id}.gallery"
@@ -34,7 +44,7 @@ class FieldGalleries:
     def set_aside(self, base_id: str) -> None:
         """The extension stays on the disk, but no longer returns with its base."""
         if self.path(base_id).exists():
-            self.path(base_id).rename(self.path(f"{base_id}-set-aside-{time.time_ns()}"))
+            self.path(base_id).rename(self.path(f"{base_id}-{_SET_ASIDE}-{time.time_ns()}"))
             sync_folder(self._folder)
 
     def reloaded(self, profile_id: str) -> Gallery | None:
@@ -56,3 +66,10 @@ class FieldGalleries:
         gallery.save(path)
         sync_folder(self._folder)
         sync_folder(self._folder.parent)
+
+
+def _example_ids(path: Path) -> set[str]:
+    try:
+        return {example.id for example in Gallery.load(path).examples}
+    except InputError:
+        return set()

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 STORE_FILE = "mission.sqlite"
+SQLITE_SUFFIXES = ("-wal", "-shm", "")
 GALLERY_FOLDER = "galleries"
 DAMAGED_PREFIX = "damaged-"
 

@@ -54,10 +54,13 @@ class ModelManager:
         self.note_models()
 
     def warnings(self) -> list[str]:
+        in_service = (
+            {each.id for each in self.models.gallery.examples} if self.models.gallery else set()
+        )
         unused = [
             f"examples from the field that extended another gallery are kept in {path}"
-            for path in self._galleries.files()
-            if path != self._galleries.path(self._base_id) and "set-aside" not in path.name
+            for path, ids in self._galleries.others(self._base_id).items()
+            if not ids or not ids <= in_service
         ]
         return [*self._troubles, *unused, *self.models.chain.backend.fallbacks]
 

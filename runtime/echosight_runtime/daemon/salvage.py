@@ -1,17 +1,20 @@
 """Copying whatever can still be read from a damaged mission log, which is never changed."""
 
 import json
+import logging
+import os
 import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from echosight_runtime.daemon import database
-from echosight_runtime.daemon.folder import beside
+from echosight_runtime.daemon.folder import DAMAGED_PREFIX, SQLITE_SUFFIXES, beside, sync_folder
 from echosight_runtime.data.records import Record
 
 MAX_MISSES = 5000
@@ -19,6 +22,35 @@ CHUNK_BYTES = 2**22
 LONGEST_RECORD_BYTES = 2**14  # a longer one is split over pages
 _RECORD_START = re.compile(rb'\{"version":\d+,"id":"')
 _UNREADABLE = (sqlite3.Error, UnicodeDecodeError, MemoryError)
+log = logging.getLogger("echosight.daemon")
+
+
+def replace_if_damaged(path: Path) -> bool:
+    try:
+        database.open_to_read(path).close()
+    except database.DamagedLogError as error:
+        replace_with_salvage(path, str(error))
+        return True
+    return False
+
+
+def replace_with_salvage(path: Path, damage: str) -> None:
+    """Move a damaged log into a folder of its own, and put what can be salvaged in its place."""
+    draft = beside(path, ".salvaged")
+    for suffix in SQLITE_SUFFIXES:  # a crash may have cut an earlier salvage short
+        beside(draft, suffix).unlink(missing_ok=True)
+    salvage(path, draft, every_image=False)
+    folders = (path.with_name(f"{DAMAGED_PREFIX}{number}") for number in count(1))
+    aside = next(folder for folder in folders if not os.path.lexists(folder))
+    aside.mkdir(mode=0o750)
+    for part in (beside(path, suffix) for suffix in SQLITE_SUFFIXES):
+        if part.exists():
+            part.rename(aside / part.name)
+    draft.rename(path)
+    sync_folder(aside)
+    sync_folder(path.parent)
+    facts = {"error": damage, "set_aside_in": str(aside)}
+    log.error("the mission log was damaged, so a new one goes on", extra={"facts": facts})
 
 
 def salvage(damaged: Path, target: Path, every_image: bool) -> None:

@@ -18,7 +18,7 @@ from echosight_runtime.daemon.model_manager import ModelManager
 from echosight_runtime.daemon.ping_batch import PingBatch
 from echosight_runtime.daemon.ping_store import PingStore
 from echosight_runtime.daemon.settings import DaemonSettings
-from echosight_runtime.daemon.store import Outcome, Store
+from echosight_runtime.daemon.store import RESULT_BYTES, Outcome, Store
 from echosight_runtime.daemon.strip_maker import StripMaker
 from echosight_runtime.daemon.submission import Ack, Submission, with_defaults
 from echosight_runtime.daemon.warm_up import warm_up_pings
@@ -185,6 +185,11 @@ class Service:
             f"a damaged mission log was set aside in {folder}; `echosight log` can salvage it"
             for folder in self.store.damaged_logs()
         ]
+        if skipped := self.store.skipped:
+            damaged.append(
+                f"sequence numbers {skipped[0]} to {skipped[-1]} were passed over, because the "
+                "mission log was replaced or has lost its latest results"
+            )
         self._warnings = [printable(each) for each in (*damaged, *self.manager.warnings())]
 
     def _guarded(self, task: Callable[["Service"], None]) -> None:
@@ -205,6 +210,7 @@ class Service:
                         self._work.wait(0.5)
                 except StoreError as error:  # the results are kept in hand until they fit
                     self._refuse(error.status, str(error))
+                    self.store.after_failure(error, RESULT_BYTES * len(worker.jobs))
                     self.stopping.wait(0.5)
                     self._last_progress = time.monotonic()
         finally:

@@ -1,8 +1,6 @@
 """Writing the mission log, so that neither a crash nor a power cut loses or repeats anything."""
 
 import fcntl
-import logging
-import os
 import sqlite3
 import time
 import zlib
@@ -17,9 +15,9 @@ import msgspec
 
 from echosight_runtime.daemon import database
 from echosight_runtime.daemon.database import DamagedLogError, DiskFullError, StoreError
-from echosight_runtime.daemon.folder import DAMAGED_PREFIX, beside, sync_folder
+from echosight_runtime.daemon.folder import DAMAGED_PREFIX, SQLITE_SUFFIXES, beside, sync_folder
 from echosight_runtime.daemon.mission_log import Mission, MissionLog
-from echosight_runtime.daemon.salvage import salvage
+from echosight_runtime.daemon.salvage import replace_if_damaged, replace_with_salvage
 from echosight_runtime.daemon.sequence_file import SequenceFile
 from echosight_runtime.daemon.submission import Ack, Submission
 from echosight_runtime.data.records import Record
@@ -29,8 +27,6 @@ BATCH_CHIPS = 64
 BATCH_BYTES = 2**23
 CHECKPOINT_PAGES = 128  # every chip waits while a checkpoint runs, so each is kept short
 RESULT_BYTES = 2048  # held back for each waiting chip, so that its result always fits the quota
-_SQLITE_SUFFIXES = ("-wal", "-shm", "")
-log = logging.getLogger("echosight.daemon")
 
 
 @dataclass(frozen=True)
@@ -81,13 +77,15 @@ class Store(MissionLog):
                 raise InputError(f"{path}: another daemon is using it") from error
             self._numbering = SequenceFile(beside(path, ".sequence"))
             existed = path.exists() and path.stat().st_size > 0
-            damaged = existed and _replace_if_damaged(path)
+            damaged = existed and replace_if_damaged(path)
             super().__init__(path, database.open_to_write(path))
             self.received = self.replacements = 0
             self._begin()
             stored = self._one("SELECT coalesce(max(sequence), 0) FROM results")
             is_whole = not damaged and (existed or self._numbering.is_new)
             self.sequence = self._numbering.resume(stored, is_whole)
+            self.skipped = range(stored + 1, self.sequence + 1)
+            """The numbers that this start passed over, because their results may have been lost."""
             self.committed = self._totals()
             sync_folder(path.parent)
             self._cleanup = stack.pop_all()
@@ -99,7 +97,7 @@ class Store(MissionLog):
 
     def owns(self, path: Path) -> bool:
         """Whether this is one of SQLite's files. To open and close one would drop its locks."""
-        for suffix in _SQLITE_SUFFIXES:
+        for suffix in SQLITE_SUFFIXES:
             with suppress(OSError):
                 if path.samefile(beside(self.path, suffix)):
                     return True
@@ -113,7 +111,7 @@ class Store(MissionLog):
         """Go on in a new file, which takes over whatever can be read."""
         with self._lock:
             try:
-                _replace(self.path, self.damage or "")
+                replace_with_salvage(self.path, self.damage or "")
             except OSError as error:
                 reason = f"cannot replace the damaged mission log: {describe(error)}"
                 raise DiskFullError(reason) from error
@@ -344,31 +342,3 @@ class Store(MissionLog):
         record = msgspec.structs.replace(record, sequence=self.sequence, mission=mission)
         self._all("INSERT INTO results VALUES (?, ?, ?)", self.sequence, chip, record.json())
         return record
-
-
-def _replace_if_damaged(path: Path) -> bool:
-    try:
-        database.open_to_read(path).close()
-    except DamagedLogError as error:
-        _replace(path, str(error))
-        return True
-    return False
-
-
-def _replace(path: Path, damage: str) -> None:
-    """Move a damaged log into a folder of its own, and put what can be salvaged in its place."""
-    draft = beside(path, ".salvaged")
-    for suffix in _SQLITE_SUFFIXES:  # a crash may have cut an earlier salvage short
-        beside(draft, suffix).unlink(missing_ok=True)
-    salvage(path, draft, every_image=False)
-    folders = (path.with_name(f"{DAMAGED_PREFIX}{number}") for number in count(1))
-    aside = next(folder for folder in folders if not os.path.lexists(folder))
-    aside.mkdir(mode=0o750)
-    for part in (beside(path, suffix) for suffix in _SQLITE_SUFFIXES):
-        if part.exists():
-            part.rename(aside / part.name)
-    draft.rename(path)
-    sync_folder(aside)
-    sync_folder(path.parent)
-    facts = {"error": damage, "set_aside_in": str(aside)}
-    log.error("the mission log was damaged, so a new one goes on", extra={"facts": facts})

@@ -24,6 +24,7 @@ from echosight_runtime.sonar.pings import Sonar
 from echosight_runtime.sonar.strips import Checkpoint, Strip, StripBuilder
 
 MAX_OPEN_LINES = 32
+STRIP_BYTES = 2**22  # a usual one
 MAX_HELD_BYTES = 2**28  # a sonar that is not moving makes no strips, so its line must be ended
 log = logging.getLogger("echosight.daemon")
 
@@ -79,7 +80,8 @@ class StripMaker:
                     self._lines, self._pings.read_up_to = {}, 0
                 counted, read_from = True, self._store.replacements
                 self._catch_up()
-            except StoreError:
+            except StoreError as error:
+                self._store.after_failure(error, STRIP_BYTES)
                 read_from = None  # the builders are ahead of the log, so they start again from it
             self.arrived.wait(min(0.25, self._idle_s))
 

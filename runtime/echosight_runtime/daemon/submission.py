@@ -172,9 +172,11 @@ def _lacking(stated: msgspec.Struct, defaults: msgspec.Struct) -> dict[str, Any]
 
 def pixel_bytes(rows: int, columns: int, dtype: PixelType) -> int:
     size = rows * columns * np.dtype(_LAYOUTS[dtype]).itemsize
-    if min(rows, columns) < 1 or size > MAX_PIXEL_BYTES:
+    if min(rows, columns) < 1:
+        raise InputError(f"{rows} x {columns} pixels is empty")
+    if size > MAX_PIXEL_BYTES:
         raise InputError(
-            f"{rows} x {columns} {dtype} is empty, "
-            f"or past the limit of {MAX_PIXEL_BYTES >> 20} MiB a chip"
+            f"{rows:,} x {columns:,} {dtype} is past the daemon's limit of "
+            f"{MAX_PIXEL_BYTES >> 20} MiB; give it overlapping pieces, or use `echosight run`"
         )
     return size

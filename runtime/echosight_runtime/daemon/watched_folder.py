@@ -13,6 +13,7 @@ import msgspec
 
 from echosight_runtime.daemon.database import StoreError
 from echosight_runtime.daemon.folder import DAMAGED_PREFIX
+from echosight_runtime.daemon.ping_batch import BATCH_BYTES
 from echosight_runtime.daemon.recordings import (
     Place,
     RecordingFollower,
@@ -93,8 +94,10 @@ class WatchedFolder:
             for file in self._files.values():
                 due = file.is_recording or file.still_s > self._settings.settle_s
                 if due and not (file.taken or service.stopping.is_set()):
-                    with suppress(StoreError):
+                    try:
                         file.taken = self._take(file)
+                    except StoreError as error:
+                        self._store.after_failure(error, BATCH_BYTES)
 
     def _look(self) -> None:
         files = {}
@@ -183,16 +186,20 @@ class WatchedFolder:
         attempts = (self._store.note(note) or 0) + 1
         self._store.set_notes({note: attempts}, synced=False)
         try:
-            if attempts <= MAX_ATTEMPTS:
+            if attempts > MAX_ATTEMPTS:
+                self._fail(file, self._id(file), "set aside: the daemon kept dying on this file")
+            else:
                 return read()
-            self._fail(file, self._id(file), "set aside: the daemon kept dying on this file")
-            return True
         except StoreError:
             raise
         except Exception as error:
-            return self._give_up(file, None, error)
+            if not self._give_up(file, None, error):
+                return False
         finally:
             self._store.set_notes({note: None}, synced=False)
+        earlier = self._progress(name)
+        self._keep(name, _Progress(file.stamps, self._id(file), earlier.place if earlier else None))
+        return True
 
     def _follow(self, file: _File, name: str, place: Place | None) -> bool:
         """Store the pings that a recording has gained, each portion with its place in the file."""
