@@ -64,7 +64,9 @@ class ZeroMqLink:
                     self._router.send(*self._replies.popleft())
                 self._router.flush()
                 while self._publications:
-                    self._publisher.send_multipart(self._publications.popleft())
+                    topic, body = self._publications.popleft()
+                    self._publisher.send(topic, zmq.SNDMORE)
+                    self._publisher.send(body)
 
     def _serve_group(self) -> None:
         """Everything that has arrived shares one commit."""

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from itertools import count
+from itertools import accumulate, count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -323,13 +323,17 @@ class Store(MissionLog):
 
     def _evict_to(self, used_bytes: int) -> bool:
         """Drop the pixels of the oldest finished chips until no more than this is used."""
-        query = (
-            "DELETE FROM pixels WHERE chip = (SELECT min(chip) FROM pixels) "
-            "AND (SELECT finished FROM chips WHERE number = chip)"
-        )
-        while self.used_bytes > used_bytes:
-            if not self._db.execute(query).rowcount:
+        query = "SELECT chip, length(content) FROM pixels WHERE chip < ? ORDER BY chip LIMIT ?"
+        while (excess := self.used_bytes - used_bytes) > 0:
+            unfinished = self._one("SELECT min(number) FROM chips WHERE NOT finished")
+            oldest = self._all(query, unfinished or self.received + 1, BATCH_CHIPS)
+            if not oldest:
                 return self._measure() <= used_bytes
+            # A little more than is needed, so that the next chips need none of this.
+            excess += min(self.quota_bytes // 100, BATCH_BYTES // 2)
+            freed = accumulate(size for _, size in oldest)
+            enough = (chip for (chip, _), size in zip(oldest, freed, strict=True) if size >= excess)
+            self._all("DELETE FROM pixels WHERE chip <= ?", next(enough, oldest[-1][0]))
             self._measure()
         return True
 

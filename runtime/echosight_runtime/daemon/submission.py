@@ -23,6 +23,7 @@ _LAYOUTS = {
     "uint16": "<u2",
     "uint8": "u1",
 }
+_NOTHING = Metadata()
 _PLACES = ("geometry", "corners", "swath")
 LabelledBox = tuple[float, float, float, float, str | None]
 """Left, top, right, bottom and any class."""
@@ -151,6 +152,8 @@ class Submission:
 
 def with_defaults(stated: Described, defaults: Metadata) -> Described:
     """A header or other metadata, with what it leaves unsaid taken from `defaults`."""
+    if defaults == _NOTHING:
+        return stated
     lacking = _lacking(stated, defaults)
     if any(getattr(stated, name) for name in _PLACES):  # it has its own way of saying where it is
         lacking = {name: value for name, value in lacking.items() if name not in _PLACES}
