@@ -12,6 +12,7 @@ import numpy as np
 import echosight
 from benchmarks.meters import Row, seconds
 from echosight_firmware_bridge.hil.daemon_process import DaemonProcess
+from echosight_simulation.sidescan import Dive, scatter_bodies, simulate_pings
 from echosight_simulation.survey import CLASSES, Fleet
 
 CHIPS = 3000  # more than fill the quota, so that eviction is timed too
@@ -78,9 +79,41 @@ def round_trips_ms(rig: Rig, start: int, rate_hz: float) -> np.ndarray:
     return 1e3 * np.subtract(heard, sent)
 
 
+def pings_real_time(rig: Rig) -> Row:
+    """How many times faster than the sonar pinged, from the first ping to the last contact."""
+    dive, rng = Dive(duration_s=300), np.random.default_rng(7)
+    pings = list(simulate_pings(dive, scatter_bodies(dive, 10, rng), rng))
+
+    def replay(stream: str, requests: list[list[echosight.Ping]]) -> None:
+        for some in requests:
+            rig.client.send_pings(some, stream)
+        rig.client.send_pings([], stream, end=True)
+        while (health := rig.client.status()).pings_held or health.waiting:
+            time.sleep(0.01)
+
+    return {
+        "times_real_time": dive.duration_s / seconds(replay, "whole", [pings]),
+        "one_ping_a_request": dive.duration_s / seconds(replay, "live", [[p] for p in pings]),
+    }
+
+
+def first_chips(rig: Rig) -> Row:
+    """One at a time, to a daemon that has just said that it is ready."""
+    with rig.client.subscriber(b"result") as feed:
+        feed.poll(300)
+
+        def round_trip(chip: echosight.Chip) -> None:
+            list(rig.client.send([chip]))
+            feed.recv_multipart()
+
+        trips_s = [seconds(round_trip, chip) for chip in rig.chips(-100, 0)]
+    return {"slowest_first_chip_over_median": max(trips_s) / float(np.median(trips_s))}
+
+
 def measure(data: Path | None) -> Iterator[Row]:
     for threads in (1, 2):
         with rigged(threads) as rig:
+            yield first_chips(rig)
             starts = range(0, 2 * ROUNDS * CHIPS, CHIPS)
             local_s, served_s = np.transpose(
                 [
@@ -101,3 +134,4 @@ def measure(data: Path | None) -> Iterator[Row]:
                 "p99_ms_at_half_load": float(np.percentile(trips, 99)),
                 "p99_ms_by_round": np.percentile(trips, 99, axis=1).round(1).tolist(),
             }
+            yield pings_real_time(rig)

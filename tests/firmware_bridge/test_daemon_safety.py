@@ -257,3 +257,33 @@ def test_numpy_scalars_and_a_profiles_geometry_reach_the_result(start, fleet, rn
     assert (record.id, record.time) == ("5", 9)
     assert record.position.latitude == pytest.approx(0.001, abs=1e-4)
     assert "7" in client.enroll([np.int64(5)], np.int64(7)).classes
+
+
+WARMTH = """
+import gc, sys
+import numpy as np
+from numba.core.dispatcher import Dispatcher
+from echosight import Chip, Gallery
+from echosight.opening import open_chain
+from echosight_runtime.daemon.models import Detector, Models, Sensor, Submission, open_checked
+from echosight_runtime.daemon.warm_up import warm_up
+from echosight_simulation.survey import Fleet
+
+def loaded():
+    kernels = [each for each in gc.get_objects() if isinstance(each, Dispatcher)]
+    return {*sys.modules, *(f"{each} {types}" for each in kernels for types in each.signatures)}
+
+fleet, rng = Fleet(), np.random.default_rng(0)
+chip, strip = fleet.chip("dozer", rng, 2), fleet.strip(2, rng)[0]
+models = Models(open_checked(open_chain, None), Gallery.load(sys.argv[1]), Sensor(), Detector())
+warm_up(models)
+warm = loaded()
+for image, detect in [(chip, False), (abs(chip), False), (strip, True), (abs(strip), True)]:
+    for turned, direction in [(image, "up"), (image.T, "left")]:
+        models.records([Submission.of(Chip(turned, id="a", range_direction=direction), detect)])
+print(*loaded() - warm, end="")
+"""
+
+
+def test_once_it_is_warm_no_chip_or_strip_waits_for_a_kernel_or_an_import(gallery_file):
+    assert subprocess.check_output([sys.executable, "-c", WARMTH, gallery_file], text=True) == ""

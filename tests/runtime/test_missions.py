@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from support import ROOT
 
-from echosight import Chip, Gallery, InputError
+from echosight import Chip, Gallery, InputError, Sonar
 from echosight_runtime.daemon.mission_log import MissionLog
 from echosight_runtime.daemon.model_manager import ModelManager
+from echosight_runtime.daemon.ping_store import PingStore
 from echosight_runtime.daemon.settings import DaemonSettings
 from echosight_runtime.daemon.store import Store
 from echosight_runtime.daemon.submission import Submission
@@ -159,6 +160,22 @@ def test_a_log_of_version_1_is_read_whole_and_unchanged(state):
         assert log.gallery().classes["crate"] == 2
     original = (FROZEN / "mission-1/mission.sqlite").read_bytes()
     assert (state / "mission.sqlite").read_bytes() == original
+
+
+def test_a_log_of_version_2_opens_whole_with_its_waiting_chip_and_pings(state):
+    shutil.copy(FROZEN / "mission-2/mission.sqlite", state)
+    with opened(state) as store:
+        assert [mission.name for mission in store.missions()] == ["1", "dive"]
+        assert [(r.id, r.mission, r.is_example) for r in store.all_results()] == [
+            ("a", "1", False),
+            ("a", "dive", True),
+        ]
+        [job] = store.claim()
+        np.testing.assert_array_equal(job.submission.chip().image, np.eye(16))
+        pings = PingStore(store, Sonar())
+        [stored] = pings.unread()
+        assert [ping.fix.latitude for ping in stored.batch().pings()] == [50, 50.0001]
+        assert pings.navigation.at(0.5).latitude == pytest.approx(50.00005)
 
 
 def test_a_daemon_goes_on_in_a_log_of_version_1_and_loses_nothing(state, started):

@@ -17,7 +17,7 @@ from echosight_runtime.daemon.models import Models, OpenChain, open_checked
 from echosight_runtime.daemon.settings import DaemonSettings
 from echosight_runtime.daemon.store import Store
 from echosight_runtime.daemon.submission import LabelledBox
-from echosight_runtime.daemon.warm_up import warm_up
+from echosight_runtime.daemon.warm_up import try_out
 from echosight_runtime.data.chip import Box, Chip
 from echosight_runtime.detection.teaching.marks import MarkedScene, boxed_scenes
 from echosight_runtime.detection.teaching.scenes import Mark
@@ -47,7 +47,7 @@ class ModelManager:
         chain = self._first_chain()
         try:
             self.models = Models(chain, self._extended(base), settings.facts, settings.detector)
-            warm_up(self.models)
+            try_out(self.models)
         except BaseException:
             chain.close()
             raise
@@ -84,7 +84,7 @@ class ModelManager:
         known = self.models.gallery if base is None else base if as_saved else self._extended(base)
         chain = open_checked(self._open_chain, bundle) if bundle else self.models.chain
         try:
-            warm_up(models := replace(self.models, chain=chain, gallery=known))
+            try_out(models := replace(self.models, chain=chain, gallery=known))
             if bundle:
                 self._store.set_notes(
                     {"bundle": str(bundle.resolve()), "bundle replaces": self._profile_bundle}
@@ -135,7 +135,7 @@ class ModelManager:
         return marked._replace(marks=[*marked.marks[: len(boxes)], *undecided])
 
     def _extend(self, gallery: Gallery) -> None:
-        warm_up(models := self.models.with_gallery(gallery))
+        try_out(models := self.models.with_gallery(gallery))
         self._galleries.keep_extension(self._base_id, gallery)
         self._install(models)
 

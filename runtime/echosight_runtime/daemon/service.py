@@ -21,7 +21,7 @@ from echosight_runtime.daemon.settings import DaemonSettings
 from echosight_runtime.daemon.store import RESULT_BYTES, Outcome, Store
 from echosight_runtime.daemon.strip_maker import StripMaker
 from echosight_runtime.daemon.submission import Ack, Submission, with_defaults
-from echosight_runtime.daemon.warm_up import warm_up_pings
+from echosight_runtime.daemon.warm_up import warm_up, warm_up_pings
 from echosight_runtime.daemon.worker import Worker
 from echosight_runtime.data.geometry import Navigation
 from echosight_runtime.data.records import Record, printable
@@ -74,6 +74,7 @@ class Service:
             *(link.run for link in links),
         ]
         threads = [Thread(target=self._guarded, args=[task]) for task in tasks]
+        warm_up(self.manager.models)
         warm_up_pings()
         gc.freeze()  # or a collection would walk every library while chips wait
         for thread in threads:

@@ -10,38 +10,25 @@ from echosight_runtime.data.geometry import Direction, Navigation, SideLooking
 from echosight_runtime.sonar.pings import Fix, Ping, Sonar
 from echosight_runtime.sonar.strips import StripBuilder
 
+_QUARTER_TURNS: list[Direction] = ["up", "left", "down", "right"]
 _VEHICLE = Navigation(latitude=0, longitude=0, heading_deg=0, altitude_m=5)
 
 
+def try_out(models: Models, direction: Direction = "up") -> None:
+    """This fits the gallery, so a gallery that cannot be used fails here."""
+    chip, strips = _objects(128, blur=100), [_objects(256, blur) for blur in (100, 0)]
+    magnitudes = [np.abs(chip).astype(kind) for kind in (np.float32, np.uint16, np.uint8)]
+    _run(models, [chip, *magnitudes], direction)
+    _run(models, [*strips, magnitudes[1]], direction, detect=True)
+
+
 def warm_up(models: Models) -> None:
-    """This also fits the gallery, so a gallery that cannot be used fails here."""
-    spacing = (models.gallery and models.gallery.sensor.spacing_m) or (0.2, 0.2)
-    geometry = SideLooking(side="both", navigation=_VEHICLE)
-
-    def submission(image: Array, direction: Direction, detect: bool = False) -> Submission:
-        chip = Chip(
-            image,
-            id="warm-up",
-            range_direction=direction,
-            scale="amplitude",
-            # Unlike the gallery's, so that resampling is warmed as well.
-            pixel_spacing=(1.1 * spacing[0], 1.1 * spacing[1]),
-            geometry=geometry,
-        )
-        return Submission.of(chip, detect)
-
-    small, large = _blurred_objects(128, 128), _blurred_objects(256, 384)
-    magnitude = np.abs(small)
-    chips = [small, magnitude, magnitude.astype(np.uint8), magnitude.astype(np.uint16)]
-    models.records(
-        [
-            *(submission(image, "up") for image in chips),
-            submission(small.T, "left"),
-            submission(large, "up"),
-            submission(large, "up", detect=True),
-            submission(np.abs(large).astype(np.uint16), "right", detect=True),
-        ]
-    )
+    """A kernel is compiled for each layout of its arrays, which follows the direction."""
+    for direction in _QUARTER_TURNS:
+        try_out(models, direction)
+    # Large images are refocused as scenes: by one correction, by one for each block, or by none.
+    patchy = np.hstack([_objects(128, blur) for blur in (40, -40, 40, -40)])
+    _run(models, [_objects(512, blur=300), patchy, _objects(512, blur=0)], "up")
 
 
 def warm_up_pings() -> None:
@@ -52,13 +39,30 @@ def warm_up_pings() -> None:
     builder.finish()
 
 
-def _blurred_objects(rows: int, columns: int) -> Array:
+def _run(models: Models, images: list[Array], direction: Direction, detect: bool = False) -> None:
+    """The images have their shadows upward, and are turned to `direction`."""
+    range_m, azimuth_m = (models.gallery and models.gallery.sensor.spacing_m) or (0.2, 0.2)
+    chips = [
+        Chip(
+            np.rot90(image, _QUARTER_TURNS.index(direction)),
+            id="warm-up",
+            range_direction=direction,
+            scale="amplitude",
+            pixel_spacing=(1.1 * range_m, 1.1 * azimuth_m),  # so that they must be resampled
+            geometry=SideLooking(side="both", navigation=_VEHICLE),
+        )
+        for image in images
+    ]
+    models.records([Submission.of(chip, detect) for chip in chips])
+
+
+def _objects(columns: int, blur: float) -> Array:
     """Speckle with a bright object in every 128 columns, out of focus along them."""
     rng = np.random.default_rng(0)
-    scene = rng.standard_normal((rows, columns, 2)) @ [4, 4j]
+    scene = rng.standard_normal((128, columns, 2)) @ [4, 4j]
     for middle in range(64, columns, 128):
         scene[56:72, middle - 8 : middle + 8] *= 4
         scene[rng.integers(56, 72, 8), middle + rng.integers(-8, 8, 8)] += 200
     frequency = np.fft.fftfreq(columns)
-    aperture = np.cos(np.pi * frequency) * np.exp(50j * frequency**2)
+    aperture = np.cos(np.pi * frequency) * np.exp(1j * blur * frequency**2)
     return np.fft.ifft(np.fft.fft(scene) * aperture).astype(np.complex64)
