@@ -15,8 +15,10 @@ from echosight_firmware_bridge import wire
 from echosight_firmware_bridge.contact import Contact, checksum
 from echosight_firmware_bridge.mavlink.link import MavlinkLink
 from echosight_firmware_bridge.mavlink.settings import Mavlink
+from echosight_runtime.daemon.ping_batch import PingBatch
 from echosight_runtime.daemon.submission import Ack, Submission
 from echosight_runtime.data.records import Record
+from echosight_runtime.sonar.pings import Fix, Ping, Sonar
 
 SECONDS = 600
 TOKENS = (
@@ -52,11 +54,16 @@ def wire_target(rng: random.Random) -> Callable[[], object]:
     navigation = Navigation(latitude=1, longitude=2, heading_deg=3, altitude_m=4)
     geometry = SideLooking(side="port", range_m=9, navigation=navigation)
     chip = Chip(np.ones((2, 2), "c8"), id="a", pixel_spacing=(1, 2), time=5, geometry=geometry)
+    fix = Fix(time=5, latitude=1, longitude=2, heading_deg=3)
     headers = (
         Submission.of(chip).header,
         wire.Fetch(after=3),
         wire.Enroll(label="x", ids=["a"]),
         wire.Reload(gallery="g"),
+        PingBatch.of([Ping(5, 30, np.ones(16, "u2"), None, fix=fix)], "s", sonar=Sonar()).header,
+        wire.Navigate(fixes=[fix]),
+        wire.EnrollBoxes(ids=["a"], boxes=[[(1, 2, 3, 4, "x")]]),
+        wire.StartMission(name="m"),
         Ack("busy", "a", retry_after_s=1),
         wire.Results([Record(1, "a", "b", label=None)]),
     )
@@ -69,6 +76,8 @@ def wire_target(rng: random.Random) -> Callable[[], object]:
         with suppress(InputError):
             wire.decode_reply(message)
         request = wire.decode_request(message)
+        if isinstance(request, PingBatch):
+            return request.pings(), request.digest
         return request.chip() if isinstance(request, Submission) else request
 
     return attempt
