@@ -38,7 +38,8 @@ class Portion(NamedTuple):
 class RecordingFollower:
     def __init__(self, sonar: Sonar, band: int | None) -> None:
         self._sonar, self._band = sonar, band
-        self._latest: tuple[str, Recording] | None = None
+        self._open: dict[str, Recording] = {}
+        """The latest one, by the name of its streams, so that it is not studied at each look."""
 
     def portions(
         self, path: Path, name: str, place: Place | None, growing: bool
@@ -48,10 +49,8 @@ class RecordingFollower:
 
         if place and _tail(path, place.offset) != place.tail:
             place = None
-        if place and self._latest and self._latest[0] == place.name:
-            recording: Recording | None = self._latest[1]
-        else:
-            recording = Recording.open(path, self._sonar, growing)
+        recording = self._open.get(place.name) if place else None
+        recording = recording or Recording.open(path, self._sonar, growing)
         if recording is None:
             raise TooShortError("it holds too few pings so far")
         if self._band and self._band > recording.bands:
@@ -66,9 +65,9 @@ class RecordingFollower:
                 for band in ([self._band - 1] if self._band else range(recording.bands))
                 if (pings := [packet.ping for packet in packets if packet.band == band])
             ]
-            place, self._latest = (
+            place, self._open = (
                 Place(streams, last.end, _tail(path, last.end)),
-                (streams, recording),
+                {streams: recording},
             )
             yield Portion(batches, place)
 

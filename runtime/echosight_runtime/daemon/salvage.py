@@ -116,12 +116,12 @@ def _adopt_results(copy: sqlite3.Connection, damaged: Path) -> None:
 
 def _chip_of(copy: sqlite3.Connection, record: Record, number: int | None = None) -> int:
     """The number of a result's chip. If the chip's row or its mission's is lost, one is made."""
-    key = [record.scene_id or record.id, record.mission or database.FIRST_MISSION]
-    sequence = record.sequence or 0
+    mission, sequence = record.mission or database.FIRST_MISSION, record.sequence or 0
+    key = [record.scene_id or record.id, mission]
     copy.execute(
         "INSERT INTO missions (name, after) VALUES (?, ?) "
         "ON CONFLICT (name) DO UPDATE SET after = min(after, excluded.after)",
-        [key[1], sequence - 1],
+        [mission, sequence - 1],
     )
     copy.execute(
         "INSERT OR IGNORE INTO chips (id, mission, number, source, received) VALUES (?,?,?,?,0)",
