@@ -7,9 +7,13 @@ from support import as_bytes, command, eventually, lines
 
 import echosight_configs
 from echosight import Chip, InputError
+from echosight_firmware_bridge import wire
 from echosight_firmware_bridge.serving import Profile
 from echosight_runtime.daemon.mission_log import MissionLog
+from echosight_runtime.daemon.models import Models
 from echosight_runtime.daemon.submission import Submission, with_defaults
+from echosight_runtime.data.chip import Sensor
+from echosight_runtime.detection.scene import Detector
 from echosight_runtime.settings import load_settings
 
 
@@ -71,3 +75,11 @@ def test_the_sonar_profile_and_send_can_say_that_a_strip_has_two_sides(start, st
     )
     found.sort(key=lambda record: record["detection"]["column"])
     assert [record["nearest"] for record in found] == ["lorry", "dozer"]
+
+
+def test_a_picture_that_seems_inverted_is_refused_by_the_daemon_as_by_run(pipeline, fleet, rng):
+    chip = Chip(255 - as_bytes(fleet.chip("dozer", rng)), id="a", seems_inverted=True)
+    sent = [Submission.of(chip, detect) for detect in (False, True)]
+    received = [wire.decode_request(wire.encode(each.header, each.pixels)) for each in sent]
+    answers = Models(pipeline.chain, None, Sensor(), Detector()).records(received)
+    assert ["--echoes dark" in record.error for [record] in answers] == [True, True]
