@@ -24,7 +24,7 @@ FARTHEST = 4.0  # the squared distance between opposite unit vectors
 class Predictors(NamedTuple):
     """What the regressions know of a chip. Distances are to its best class, and ratios are logs.
 
-    A bundle's weights follow this order, so a new predictor goes at the end.
+    A bundle's weights follow this order.
     """
 
     constant: float
@@ -47,12 +47,6 @@ class Predictors(NamedTuple):
     """How far the chip lies outside the gallery as a whole."""
     score_by_examples: float
     score_by_chance: float
-    rendered: float
-    """1 if the examples were rendered as another look angle would show them."""
-    rendered_advantage: float
-    """How much nearer those are than the real ones."""
-    rendered_distance: float
-    """`distance_to_spacing`, if they were."""
 
 
 PREDICTORS = len(Predictors._fields)
@@ -77,7 +71,7 @@ class Matches(NamedTuple):
 
     def probabilities(self, calibration: FloatArray) -> FloatArray:
         """That it is of an enrolled class, and that its nearest class is then the right one."""
-        return _logistic(self.predictors, calibration.reshape(-1, 2))
+        return _logistic(self.predictors, calibration.reshape(PREDICTORS, 2))
 
 
 class Classifier:
@@ -101,12 +95,10 @@ class Classifier:
         distinct = to_ground.min(1) > 0.6 * spacings[views.classes[to_ground.argmin(1)]]
         self._references = np.concatenate([views.features, ground[distinct]], dtype=np.float32)
 
-    def __call__(self, features: FloatArray, advantages: FloatArray | None = None) -> Matches:
-        """advantages: each chip's `rendered_advantage`, if these views are not real ones."""
-        advantages = np.zeros(len(features)) if advantages is None else advantages
+    def __call__(self, features: FloatArray) -> Matches:
         head, features = self.head, np.ascontiguousarray(features, np.float32)
         fitted = (head.weights, head.decay, head.scale, head.views.classes, self._statistics)
-        return Matches(*_match(features, advantages, self._references, self._given, *fitted))
+        return Matches(*_match(features, self._references, self._given, *fitted))
 
 
 def _typical(distances: FloatArray, views: Views, default: float) -> FloatArray:
@@ -121,12 +113,11 @@ def _typical(distances: FloatArray, views: Views, default: float) -> FloatArray:
 
 @gil_kernel
 def _logistic(predictors: FloatArray, weights: FloatArray) -> FloatArray:
-    """An older bundle has weights for only the first predictors."""
     chances = np.empty((len(predictors), 2))
     for chip in range(len(predictors)):
         for question in range(2):
             odds = 0.0
-            for index in range(min(len(weights), predictors.shape[1])):
+            for index in range(PREDICTORS):
                 odds += predictors[chip, index] * weights[index, question]
             chances[chip, question] = 0.5 + 0.5 * np.tanh(odds / 2)
     return chances
@@ -135,7 +126,6 @@ def _logistic(predictors: FloatArray, weights: FloatArray) -> FloatArray:
 @kernel
 def _match(
     features: FloatArray,
-    advantages: FloatArray,
     references: FloatArray,
     given: int,
     weights: FloatArray,
@@ -151,9 +141,7 @@ def _match(
         distances = distances_from(features[chip], references)
         scores = class_scores(distances.reshape(1, -1), weights, decay)[0]
         best = guesses[chip] = scores.argmax()
-        predictors = _predictors(
-            best, distances, classes, scores, scale, statistics, advantages[chip]
-        )
+        predictors = _predictors(best, distances, classes, scores, scale, statistics)
         for index in range(PREDICTORS):
             table[chip, index] = predictors[index]
         least = np.float32(2 * FARTHEST)
@@ -171,7 +159,6 @@ def _predictors(
     scores: FloatArray,
     scale: float,
     statistics: ClassStatistics,
-    advantage: float,
 ) -> Predictors:
     """distances: to each view, and then to each window of bare ground."""
     own = rival = ground = FARTHEST
@@ -189,7 +176,6 @@ def _predictors(
             second_score = max(second_score, scores[index] / statistics.gains[index])
     score, examples = scores[best] / statistics.gains[best], statistics.examples[best]
     own, log_examples = max(own, 0.05 * scale), np.log(min(examples, 50))
-    rendered = 1.0 * (advantage > 0)
     return Predictors(
         constant=1.0,
         log_examples=log_examples,
@@ -205,7 +191,4 @@ def _predictors(
         remoteness=max(np.log(mean / scale + 1e-3), 0.0),
         score_by_examples=score * log_examples,
         score_by_chance=score / len(scores),
-        rendered=rendered,
-        rendered_advantage=min(advantage, 1.0),
-        rendered_distance=rendered * np.log(own / statistics.spacings[best]),
     )

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from echosight_runtime.acceleration.compiled import kernel
+from echosight_runtime.acceleration.compiled import gil_kernel
 from echosight_runtime.arrays import FloatArray, IntArray
 from echosight_runtime.recognition.confidence import Classifier, Matches
 from echosight_runtime.recognition.head import Views, distances_from
@@ -83,32 +83,26 @@ class LookClassifier:
         features, (real, *others) = np.ascontiguousarray(features, np.float32), self._classifiers
         if not others:
             return real(features)
-        looks, advantages = _nearest_looks(features, self._features)
+        looks = _nearest_looks(features, self._features)
         if len(chosen := set(looks.tolist())) == 1:
-            return self._matched(chosen.pop(), features, advantages)
-        parts = [
-            self._matched(n, features[looks == n], advantages[looks == n]) for n in sorted(chosen)
-        ]
+            return self._matched(chosen.pop(), features)
+        parts = [self._matched(look, features[looks == look]) for look in sorted(chosen)]
         order = looks.argsort(kind="stable").argsort()
         return Matches(*(np.concatenate(column)[order] for column in zip(*parts, strict=True)))
 
-    def _matched(self, look: int, features: FloatArray, advantages: FloatArray) -> Matches:
-        matches = self._classifiers[look](features, advantages)
+    def _matched(self, look: int, features: FloatArray) -> Matches:
+        matches = self._classifiers[look](features)
         return matches._replace(views=self._real_views[matches.views]) if look else matches
 
 
-@kernel
-def _nearest_looks(features: FloatArray, examples: FloatArray) -> tuple[IntArray, FloatArray]:
-    """examples: (looks, examples, features), the real look first.
-
-    Gives each chip's look, and the logarithm of how much nearer that is than the real one.
-    """
-    looks, advantages = np.zeros(len(features), np.intp), np.zeros(len(features))
+@gil_kernel
+def _nearest_looks(features: FloatArray, examples: FloatArray) -> IntArray:
+    """examples: (looks, examples, features), with the real look first."""
+    looks = np.zeros(len(features), np.intp)
     for chip in range(len(features)):
-        real = distances_from(features[chip], examples[0]).min()
-        least = real / NEARER
+        least = distances_from(features[chip], examples[0]).min() / NEARER
         for look in range(1, len(examples)):
-            distance = max(distances_from(features[chip], examples[look]).min(), 1e-3)
+            distance = distances_from(features[chip], examples[look]).min()
             if distance < least:
-                looks[chip], advantages[chip], least = look, np.log(real / distance), distance
-    return looks, advantages
+                looks[chip], least = look, distance
+    return looks
