@@ -116,6 +116,28 @@ def unknowns(pipeline: echosight.Pipeline, support: Pool, query: Pool, rng: Rng)
     return dict(zip(names, np.mean(rows, 0).tolist(), strict=True))
 
 
+def tight_crops(
+    pipeline: echosight.Pipeline, support: Pool, query: Pool, rng: Rng
+) -> Iterator[Row]:
+    """Examples that are cropped to their vehicles, and queries that are whole chips."""
+
+    def cropped(chip: FloatArray, side: int) -> FloatArray:
+        return chip[(len(chip) - side) // 2 :, (chip.shape[1] - side) // 2 :][:side, :side]
+
+    episodes = [(draw(support, 10, rng), draw(query, 15, rng)) for _ in range(6)]
+    cases = {
+        "48": [48],
+        "48, and one of 54": [54] + [48] * 99,
+        "40 to 64": rng.integers(40, 65, 100),
+    }
+    for name, sides in cases.items():
+        scores = [
+            accuracy(pipeline, (list(map(cropped, chips, np.resize(sides, 100))), labels), asked)
+            for (chips, labels), asked in episodes
+        ]
+        yield {"crops_px": name, "10-shot": float(np.mean(scores))}
+
+
 def controls(pipeline: echosight.Pipeline, support: Pool, query: Pool, rng: Rng) -> Iterator[Row]:
     """Is it the vehicle that is recognised, or the field that it stands in?"""
 
@@ -168,5 +190,6 @@ def measure(data: Path | None) -> Iterator[Row]:
                 yield {"set": folder.name, **row}
             if folder.name == "mstar":
                 yield from controls(pipeline, *pools, rng)
+                yield from tight_crops(pipeline, *pools, rng)
                 yield from awkward_archives(pipeline, *pools, rng)
                 yield strangers_learned(pipeline, pools[0], rng)

@@ -88,7 +88,7 @@ def enroll(
         declared = [*review.saved.new_classes, *(new_class or ())]
         refuse_misspellings(review.names, base.classes if base else (), declared)
         if review.unnamed:
-            say(f"{review.unnamed} objects have no name, or 'unknown', and make no class")
+            say(f"objects with no name, or 'unknown', which make no class: {review.unnamed}")
         labelled = gatherer.usable(review.chips())
         scenes = review.scenes() if review.has_scenes else None
     elif examples:
@@ -104,8 +104,8 @@ def enroll(
                 gallery = chain.enrol(chips, labels, archive, gallery)
     if gatherer.unannotated:
         say(
-            f"{len(gatherer.unannotated)} scenes have no annotations, and were left out, such as "
-            f"{gatherer.unannotated[0]}; an empty .txt file of its name makes one background"
+            f"scenes with no annotations are left out ({len(gatherer.unannotated)}, such as "
+            f"{gatherer.unannotated[0]}); an empty .txt file of its name makes one background"
         )
     if previous := save_keeping_previous(gallery, out, None if base else existing):
         say(f"{out} held other examples; that gallery is now {previous}")
@@ -127,8 +127,8 @@ def _describe(gallery: "Gallery", path: Path, base: "Gallery | None") -> None:
         kinds = Counter(mark.kind for scene in gallery.scenes for mark in scene.marks)
         whole = sum(scene.reviewed for scene in gallery.scenes)
         say(
-            f"the detector is taught from {kinds['object']} objects, {kinds['background']} "
-            f"rejected contacts, and the background of {whole} scenes"
+            f"the detector is taught from: objects ({kinds['object']}), rejected contacts "
+            f"({kinds['background']}), scenes of background ({whole})"
         )
     if gallery.learned:
         say(f"learned from {len(gallery.learned)} chips of the archive")

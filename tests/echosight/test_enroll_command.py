@@ -46,7 +46,7 @@ def test_annotated_scenes_are_enrolled_and_a_bad_one_costs_only_itself(tmp_path,
     (scenes / "d.txt").unlink()
     said = enroll(scenes, "--boxes", "--out", tmp_path / "g", status=1)
     assert "c.txt, line 2: the box" in said
-    assert "1 scenes have no annotations" in said
+    assert "no annotations are left out (1," in said
     gallery = Gallery.load(tmp_path / "g")
     assert gallery.classes == {"lorry": 4}
     assert [len(scene.marks) for scene in gallery.scenes] == [3, 3]

@@ -84,6 +84,7 @@ def test_another_detectors_scores_are_kept_and_unnamed_classes_are_numbers(tmp_p
         ({"a.xml": VOC.replace("201.0", "260")}, "a.xml, line 5: .* outside its picture"),
         ({"a.xml": VOC.replace(">60<", ">6O<")}, "a.xml, line 3: <xmax> is '6O'"),
         ({"a.xml": VOC.replace(">200<", ">400<")}, "a.xml, line 2: .* 400 wide"),
+        ({"c.json": COCO.replace("40", "NaN")}, "c.json, line 4: damaged JSON"),
         ({"c.json": COCO[:-20]}, "c.json, line 5: damaged JSON"),
         ({"c.json": COCO.replace("50, 50]", "50, 90]")}, "c.json, line 5: .* outside"),
         ({"c.json": COCO.replace("40, 20]", "40]")}, "c.json, line 4: .*bbox"),

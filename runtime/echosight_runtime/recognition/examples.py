@@ -79,7 +79,8 @@ def compact(example: Example, framing: Framing, fields: float) -> Example:
     """With only what is worth keeping: so many fields of view round its object, or a small box."""
     amplitude, box, longest = example.amplitude, example.box, int(fields * KEPT_PX)
     if box:
-        part = padded(box, *(max(side // 4, longest // 3) for side in box[2:]), amplitude.shape)
+        above, beside = (max(side // 4, longest // 3) for side in box[2:])
+        part = padded(box, above, beside, amplitude.shape)
         shape = [
             round(n * min(longest / side, 1)) for n, side in zip(part[2:], box[2:], strict=True)
         ]

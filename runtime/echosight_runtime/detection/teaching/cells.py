@@ -40,7 +40,7 @@ class Cells(NamedTuple):
     """How many cells of one view it stands for: plain background is only sampled."""
 
     def take(self, kept: BoolArray) -> "Cells":
-        return Cells(*(column[kept] for column in self))
+        return Cells._make(column[kept] for column in self)
 
 
 class _View(NamedTuple):
@@ -106,8 +106,9 @@ def _cells(
         wanted = grid.targets(shape, edges[sought], edges[~sought & (kinds != "background")])
         known = wanted.centrality >= 0
         if not scene.reviewed:
-            marked = _covered(shape, edges[kinds != "undecided"], tile.level)
-            known &= marked | (wanted.centrality > 0)
+            lengths = (edges[:, 2:] - edges[:, :2]).max(axis=1)
+            decided = (kinds != "undecided") & ((lengths >= SMALLEST_KNOWN_PX) | (tile.level == 0))
+            known &= _covered(shape, edges[decided]) | (wanted.centrality > 0)
         # The more a cell looks like an object, the more it matters, and the likelier it is kept.
         answers = search.head(features, tile.level)
         odds = np.exp(np.minimum(answers[:, 0] + 6, 10))
@@ -121,16 +122,14 @@ def _cells(
             centrality=wanted.centrality.ravel()[kept],
             codes=wanted.codes.reshape(-1, 4)[kept],
             shares=wanted.shares.ravel()[kept],
-            parts=_covered(shape, edges[kinds == "object"], 0).ravel()[kept],
+            parts=_covered(shape, edges[kinds == "object"]).ravel()[kept],
             counts=1 / chances[kept],
         )
 
 
-def _covered(shape: tuple[int, ...], edges: FloatArray, level: int) -> BoolArray:
+def _covered(shape: tuple[int, ...], edges: FloatArray) -> BoolArray:
     """The cells that these boxes touch."""
     covered = np.zeros(shape, bool)
-    if level:
-        edges = edges[(edges[:, 2:] - edges[:, :2]).max(axis=1) >= SMALLEST_KNOWN_PX]
     for left, top, right, bottom in (edges / grid.STRIDE_PX + [0, 0, 1, 1]).clip(0).astype(int):
         covered[top:bottom, left:right] = True
     return covered

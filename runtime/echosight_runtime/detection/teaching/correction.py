@@ -130,9 +130,10 @@ def _reported(cells: Cells) -> BoolArray:
 
 def _chosen(cells: Cells, count: int) -> Array:
     misleading = np.exp(cells.answers[:, 0].clip(-6, 0)) * cells.counts * (cells.centrality == 0)
-    chances = sum(part / (part.sum() or 1) for part in (misleading, cells.shares.astype(float)))
-    count = min(count, np.count_nonzero(chances))
-    return np.random.default_rng(0).choice(len(chances), count, False, chances / np.sum(chances))
+    parts = [part / (part.sum() or 1) for part in (misleading, cells.shares.astype(float))]
+    chances = np.sum(parts, axis=0) / np.sum(parts)
+    count = min(count, int(np.count_nonzero(chances)))
+    return np.random.default_rng(0).choice(len(chances), count, replace=False, p=chances)
 
 
 def _ridge(

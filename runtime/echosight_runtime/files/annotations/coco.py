@@ -1,6 +1,5 @@
 """COCO annotations: one JSON file for many pictures."""
 
-import json
 import re
 import unicodedata
 from collections import defaultdict
@@ -44,7 +43,7 @@ class _Object(msgspec.Struct):
     bbox: tuple[float, float, float, float]
     """Left, top, width and height."""
     score: float | None = None
-    iscrowd: bool | None = None
+    iscrowd: bool | float | None = None
 
 
 class _Lists(msgspec.Struct):
@@ -115,12 +114,13 @@ class CocoFile:
     def _lists(self) -> _Lists:
         try:
             return msgspec.json.decode(self._text, type=_Lists)
-        except msgspec.MsgspecError as error:
-            try:
-                json.loads(self._text)  # slower, but it tells the line
-            except json.JSONDecodeError as damage:
-                raise at_line(self.path, damage.lineno, f"damaged JSON ({damage.msg})") from error
+        except msgspec.ValidationError as error:
             raise at_line(self.path, 1, f"not COCO annotations ({error})") from error
+        except msgspec.DecodeError as error:
+            place = re.search(r"byte (\d+)", str(error))  # none if it ends too soon
+            before = self._text.encode()[: int(place[1]) if place else None]
+            line = before.count(b"\n") + 1
+            raise at_line(self.path, line, f"damaged JSON ({error})") from error
 
     def _decoded(self, raw: msgspec.Raw, kind: type[Item]) -> Item:
         try:

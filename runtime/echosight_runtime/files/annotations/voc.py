@@ -34,7 +34,7 @@ def read_boxes(path: Path, shape: Shape) -> list[Annotation] | None:
 
 def _elements(path: Path) -> dict[Element, int]:
     """Every element, the root first, with the line on which it starts."""
-    parser: XMLPullParser = XMLPullParser(["start"])
+    parser: XMLPullParser[Element] = XMLPullParser(["start"])
     lines: dict[Element, int] = {}
     try:
         for number, line in enumerate(read_bytes(path).splitlines(keepends=True), 1):
