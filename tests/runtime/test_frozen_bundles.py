@@ -1,7 +1,7 @@
-"""Bundles that earlier releases wrote, each trained for seconds on simulated data."""
+"""Bundles of each version, written by its own code and briefly trained on simulated data."""
 
 import numpy as np
-from support import ROOT, UP, coherence, defocused, points
+from support import ROOT, UP, clutter, coherence, defocused, points
 
 import echosight
 from echosight_runtime.focus.gate import Gate
@@ -9,6 +9,7 @@ from echosight_runtime.models.bundle import Bundle
 from echosight_runtime.models.known_answers import check_answers
 
 VERSION_1 = ROOT / "tests/frozen/bundle-1"
+VERSION_2 = ROOT / "tests/frozen/bundle-2"
 
 
 def test_a_version_1_bundle_keeps_its_id_and_its_own_networks(gallery, fleet, rng):
@@ -28,3 +29,30 @@ def test_a_version_1_bundle_keeps_its_id_and_its_own_networks(gallery, fleet, rn
         named = opened.classify(chips, gallery)
     assert np.mean(np.array([each.nearest for each in named]) == labels) > 0.6
     assert all(0 <= each.confidence <= 1 for each in named)
+
+
+def test_a_version_2_bundle_keeps_its_id_its_gates_and_its_own_narrow_detector(rng):
+    bundle = Bundle.load(VERSION_2)
+    assert (bundle.id, bundle.manifest.version) == ("ebc738effd4c2d1c", 2)
+    with echosight.Pipeline(VERSION_2, threads=1) as opened:
+        backend = opened.chain.backend
+        assert opened.chain.loop.gates.usual == Gate(0.75, 0.03)
+        for name in ("extractor", "judge", "detector"):
+            assert check_answers(backend.runner(name), bundle.known_answers(name)).passed
+        assert backend.detector.network.features == 16
+        best = opened.detect(scene_with_a_hull(rng), false_alarms=100)
+    left, top, right, bottom = max((c.detection for c in best), key=lambda d: d.score).box
+    assert (left < 120 < right, top < 86 < bottom) == (True, True)
+
+
+def test_the_shipped_detector_finds_objects_for_a_version_1_bundle(pipeline, rng):
+    scene = scene_with_a_hull(rng)
+    with echosight.Pipeline(VERSION_1, threads=1) as opened:
+        boxes = [chip.detection.box for chip in opened.detect(scene)]
+    assert boxes == [chip.detection.box for chip in pipeline.detect(scene)] != []
+
+
+def scene_with_a_hull(rng):
+    scene = np.abs(clutter((192, 256), rng))
+    scene[80:92, 100:140] *= 12
+    return scene
