@@ -4,10 +4,19 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 INSTALL = -m pip install --quiet --constraint constraints.txt
 PYTEST = ECHOSIGHT_DATA=$(DATA) $(1)/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test lint bench test-oldest test-board test-arm system-packages
+.PHONY: demo check test lint bench test-oldest test-board test-arm system-packages
 
 demo: .venv/.base
 	.venv/bin/echosight demo
+
+# Everything that CI runs. Emulation and compiling pycuda take the core that linting leaves idle.
+check: system-packages .venv-oldest/.base
+	nice -n 19 $(MAKE) test-arm .venv-oldest/.pycuda >.venv-oldest/background.log 2>&1 & \
+	$(MAKE) test; tests=$$?; \
+	wait $$!; background=$$?; \
+	cat .venv-oldest/background.log; \
+	exit $$((tests || background))
+	$(MAKE) test-oldest test-board
 
 test: lint .venv/.bindings system-packages
 	$(call PYTEST,.venv)
@@ -55,8 +64,7 @@ endif
 	micromamba create --yes --quiet --channel conda-forge --prefix $(CURDIR)/.venv-oldest python=3.10 pip
 
 .venv-oldest/.base: pyproject.toml | .venv-oldest/bin/python
-	.venv-oldest/bin/python $(INSTALL) --editable '.[mavlink]' 'numpy==1.26.*' onnx \
-		hypothesis imagecodecs matplotlib pyproj pytest pytest-xdist tifffile
+	.venv-oldest/bin/python $(INSTALL) --editable '.[test]' 'numpy==1.26.*'
 	touch $@
 
 .venv-oldest/.pycuda: .ci/build-pycuda | .venv-oldest/.base
@@ -64,10 +72,11 @@ endif
 	.venv-oldest/bin/python $(INSTALL) .venv-oldest/wheels/pycuda-*.whl
 	touch $@
 
-# A browser for the report, compilers and libzmq for the C example and pycuda, and qemu.
+# A browser for the report, compilers and libzmq for the C example and pycuda, qemu and strace.
 system-packages:
 	@(command -v chromium || command -v google-chrome) >/dev/null \
 		&& echo '#include <zmq.h>' | c++ -E - >/dev/null 2>&1 \
 		&& command -v qemu-aarch64-static >/dev/null && test -d /usr/aarch64-linux-gnu/lib \
+		&& command -v strace >/dev/null \
 		|| ($(SUDO) apt-get update -qq && $(SUDO) apt-get install -y -qq \
-			chromium g++ libzmq3-dev qemu-user-static libc6-arm64-cross)
+			chromium g++ libzmq3-dev strace qemu-user-static libc6-arm64-cross)

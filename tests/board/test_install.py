@@ -24,7 +24,7 @@ pytestmark = pytest.mark.skipif(
 @pytest.fixture
 def root(mock_driver):
     """pytest's own folders are closed to other users, such as the service's."""
-    folder = Path(tempfile.mkdtemp(prefix="es-root-"))
+    folder = Path(tempfile.mkdtemp(prefix="es-root-", dir="/tmp"))
     folder.chmod(0o755)
     shutil.copytree(mock_driver, folder / "driver").chmod(0o755)
     create = ["micromamba", "create", "--yes", "--quiet", "--channel", "conda-forge"]
@@ -34,7 +34,11 @@ def root(mock_driver):
 
 
 def install(root):
-    settings = {"PIP_FIND_LINKS": str(WHEELS), "LD_LIBRARY_PATH": str(root / "driver")}
+    settings = {
+        "PIP_FIND_LINKS": str(WHEELS),
+        "PIP_ONLY_BINARY": "pycuda",
+        "LD_LIBRARY_PATH": str(root / "driver"),
+    }
     call = [SCRIPT, "--root", root, "--python", root / "usr/bin/python3"]
     return subprocess.run(call, env=os.environ | settings, capture_output=True, text=True)
 
