@@ -7,14 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from pymavlink.dialects.v20.common import MAVLink, x25crc
+from pymavlink.dialects.v20.ardupilotmega import MAVLink, x25crc
 
 from benchmarks.meters import Row
 from echosight import Chip, InputError, Navigation, SideLooking
 from echosight_firmware_bridge import wire
 from echosight_firmware_bridge.contact import Contact, checksum
-from echosight_firmware_bridge.mavlink.link import MavlinkLink
-from echosight_firmware_bridge.mavlink.settings import Mavlink
+from echosight_firmware_bridge.mavlink.codec import Codec, Component
+from echosight_firmware_bridge.mavlink.payloads import RECEIPT, ClassName, Receipt
+from echosight_firmware_bridge.mavlink.telemetry import Telemetry
 from echosight_runtime.daemon.ping_batch import PingBatch
 from echosight_runtime.daemon.submission import Ack, Submission
 from echosight_runtime.data.records import Record
@@ -92,15 +93,16 @@ def contact_target(rng: random.Random) -> Callable[[], object]:
 
 
 def mavlink_target(rng: random.Random) -> Callable[[], object]:
-    link, codec = MavlinkLink(Mavlink(address="udpin:127.0.0.1:1")), MAVLink(None, 1, 1)
-    link.codec.file = Path("/dev/null").open("wb")  # noqa: SIM115  # takes its replies
+    reader, telemetry, codec = Codec(Component(1, 191)), Telemetry(False), MAVLink(None, 1, 1)
     messages = (
         codec.global_position_int_encode(1, 2, 3, 4, 5, 6, 7, 8, 9),
         codec.attitude_encode(1, 2, 3, 4, 5, 6, 7),
         codec.altitude_encode(1, 2, 3, 4, 5, 6, 7),
         codec.distance_sensor_encode(1, 2, 300, 40, 0, 0, 25, 0),
         codec.system_time_encode(1, 2),
-        codec.timesync_encode(0, 2),
+        codec.rangefinder_encode(1, 2),
+        codec.ekf_status_report_encode(831, 1, 2, 3, 4, 5),
+        codec.tunnel_encode(1, 191, RECEIPT, 10, bytes([1, 1, *range(126)])),
         codec.statustext_encode(1, b"text"),
     )
 
@@ -112,8 +114,11 @@ def mavlink_target(rng: random.Random) -> Callable[[], object]:
         frame = (
             b"\xfd" + frame + x25crc(frame + bytes([message.crc_extra])).crc.to_bytes(2, "little")
         )
-        link.receive(mutated(frame, rng) if rng.random() < 0.05 else frame)
-        return link.telemetry.track.at(time.time())
+        for heard in reader.decode(mutated(frame, rng) if rng.random() < 0.05 else frame):
+            telemetry.take(heard.message)
+            for parser in (Receipt, ClassName):
+                parser.unpack(heard.tunnelled(RECEIPT) or b"")
+        return telemetry.condition()
 
     return attempt
 

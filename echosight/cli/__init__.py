@@ -8,7 +8,19 @@ import sys
 
 import typer
 
-from echosight.cli import daemon, demo, detector, enroll, export, focus, hil, log, run, training
+from echosight.cli import (
+    daemon,
+    demo,
+    detector,
+    enroll,
+    export,
+    focus,
+    hil,
+    log,
+    run,
+    topside,
+    training,
+)
 from echosight_runtime.errors import EchoSightError
 
 _EXTRAS = {
@@ -26,7 +38,7 @@ app = typer.Typer(
 )
 training.train.command("detector")(detector.train_detector)
 training.evaluate.command("detect")(detector.evaluate_detector)
-for commands in (demo, focus, enroll, run, daemon, log, hil, training, export):
+for commands in (demo, focus, enroll, run, daemon, topside, log, hil, training, export):
     app.add_typer(commands.app)
 
 

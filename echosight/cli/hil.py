@@ -15,7 +15,10 @@ app = typer.Typer()
 @app.command()
 def hil(
     scenario: Annotated[
-        str, typer.Argument(help="A TOML file, or a shipped name: steady, faults, recorded, sonar.")
+        str,
+        typer.Argument(
+            help="A TOML file, or a shipped name: steady, faults, recorded, sonar, radio."
+        ),
     ],
     target: Annotated[
         str | None, typer.Option(help="A daemon's address. By default, start one.")

@@ -21,7 +21,7 @@ typedef struct {
     int32_t latitude_e7;
     int32_t longitude_e7;
     uint16_t nearest_code;  /* echosight_crc16 of the class's UTF-8 name. */
-    uint8_t confidence_255;
+    uint8_t confidence_255; /* In that class. With no class (code 0), the detector's score. */
     uint16_t length_dm;     /* 0 where not measured. */
     uint16_t width_dm;
 } echosight_contact;

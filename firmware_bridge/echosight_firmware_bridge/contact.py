@@ -31,6 +31,7 @@ class Contact(NamedTuple):
     longitude_e7: int
     nearest_code: int
     confidence_255: int
+    """In the nearest class. With no gallery, and so no class, it is the detector's score."""
     length_dm: int
     width_dm: int
 
@@ -41,6 +42,7 @@ class Contact(NamedTuple):
             return None
         place, found = record.position, record.detection
         sizes_m = (found.length_m or 0, found.width_m or 0) if found else (0, 0)
+        confidence = record.confidence if record.nearest or not found else found.score
         return cls(
             NAMED * bool(record.label)
             + LOCATED * bool(place)
@@ -50,7 +52,7 @@ class Contact(NamedTuple):
             _e7(place.latitude) if place else 0,
             _e7(place.longitude) if place else 0,
             class_code(record.nearest) if record.nearest else 0,
-            round(255 * (record.confidence or 0)),
+            round(255 * (confidence or 0)),
             *(min(round(10 * size), 0xFFFF) for size in sizes_m),
         )
 

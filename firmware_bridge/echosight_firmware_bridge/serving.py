@@ -55,8 +55,7 @@ def serve(profile: Profile, engines: EngineBuilder | None) -> bool:
             if profile.mavlink:
                 from echosight_firmware_bridge.mavlink.link import MavlinkLink
 
-                links.append(vehicle := MavlinkLink(profile.mavlink))
-                service.navigator = vehicle.telemetry.track.at
+                links.append(MavlinkLink(profile.mavlink))
             for number in (signal.SIGTERM, signal.SIGINT):
                 signal.signal(number, lambda *_: service.stopping.set())
             return service.run([*links, ZeroMqLink(endpoint)])

@@ -1,3 +1,5 @@
+"""The real daemon on MAVLink, with other implementations as its vehicle."""
+
 import json
 import os
 import select
@@ -8,49 +10,13 @@ from dataclasses import replace
 
 import pytest
 from pymavlink.dialects.v20.common import MAVLink
-from support import eventually
+from support import command, eventually
 
-from echosight import Navigation, SideLooking
+from echosight import SideLooking
 from echosight_firmware_bridge.contact import LOCATED, SIZE, Contact, class_code
-from echosight_firmware_bridge.mavlink.telemetry import Telemetry
-from echosight_firmware_bridge.mavlink.track import Track
 
 HARMLESS = {"HEARTBEAT", "TIMESYNC", "STATUSTEXT", "NAMED_VALUE_INT", "TUNNEL"}
 KEY = bytes(range(32))
-
-
-def fix(latitude, heading_deg):
-    return Navigation(latitude=latitude, longitude=0, heading_deg=heading_deg, altitude_m=10)
-
-
-def test_the_track_interpolates_through_north_and_never_guesses_across_a_gap():
-    track = Track()
-    for time_s, navigation in (
-        (10, fix(1, 350)),
-        (11, fix(2, 10)),
-        (60, fix(3, 0)),
-        (61, fix(4, 0)),
-    ):
-        track.add(time_s, navigation)
-    assert (track.at(10.25).latitude, track.at(10.25).heading_deg) == (1.25, 355)
-    assert [track.at(time_s) for time_s in (9, 30, 63)] == [None] * 3
-    track.add(10.5, fix(7, 350))  # the clock stepped back
-    assert (track.at(10.25).latitude, track.at(60.5)) == (4, None)
-
-
-def test_time_sync_dates_a_fix_by_when_it_was_measured_and_an_altimeter_gives_its_height():
-    telemetry, codec = Telemetry(vehicle_clock=False), MAVLink(None)
-    now = time.time()
-    telemetry.synchronised(time.monotonic_ns(), 100 * 10**9)
-    telemetry.take(codec.distance_sensor_encode(0, 10, 5000, 750, 0, 0, 25, 0))
-    for boot_ms, latitude_e7 in ((97_000, 10**7), (99_000, 3 * 10**7)):
-        telemetry.take(
-            codec.global_position_int_encode(boot_ms, latitude_e7, 5, 0, -40_000, 0, 0, 0, 9000)
-        )
-    found = telemetry.track.at(now - 2)
-    assert (found.latitude, found.altitude_m, found.heading_deg) == pytest.approx(
-        (2, 7.5, 90), abs=0.2
-    )
 
 
 def test_mavsdk_as_the_vehicle_gives_navigation_and_gets_a_contact(start, chips):
@@ -132,12 +98,13 @@ def test_a_signed_serial_link_ignores_the_unsigned_and_resumes_when_plugged_in_a
 ):
     (state / "key").write_text(KEY.hex() + "\n")
     impostor = SerialVehicle(state / "tty", None)
-    _, client = start(
+    daemon, client = start(
         f"mavlink.address=serial:{state / 'tty'}:115200", f"mavlink.signing_key={state / 'key'}"
     )
     list(client.send(chips(2)))
     eventually(lambda: len(impostor.hears("HEARTBEAT")) > 2)
     assert not impostor.hears("TUNNEL")
+    eventually(lambda: impostor.hears("") or "unsigned" in client.status().links["mavlink"].detail)
     impostor.unplug()
     vehicle = SerialVehicle(state / "tty", KEY)
     eventually(lambda: len(vehicle.hears("TUNNEL")) == 2 and vehicle.hears("STATUSTEXT"))
@@ -149,4 +116,9 @@ def test_a_signed_serial_link_ignores_the_unsigned_and_resumes_when_plugged_in_a
     assert {(m.get_type(), m.get_signed()) for m in vehicle.heard} == {
         (kind, True) for kind in HARMLESS
     }
+    eventually(lambda: vehicle.hears("") or client.status().state == "ok")
     vehicle.unplug()
+    eventually(lambda: client.status().state == "degraded")
+    shown = command("status", "--address", client.endpoint.address).stdout
+    assert "NOT OK: no heartbeat from the autopilot" in shown
+    assert "no heartbeat from the autopilot: its messages are unsigned" in daemon.log.read_text()

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from echosight import Chip, InputError
 from echosight_firmware_bridge import wire
 from echosight_firmware_bridge.contact import SIZE, Contact, checksum
-from echosight_firmware_bridge.mavlink.link import MavlinkLink
-from echosight_firmware_bridge.mavlink.settings import Mavlink
+from echosight_firmware_bridge.mavlink.codec import Codec, Component
+from echosight_firmware_bridge.mavlink.payloads import ClassName, Receipt
 from echosight_runtime.daemon.submission import ChipHeader, Submission
 
 JSON = st.recursive(
@@ -93,8 +93,16 @@ def test_a_contact_survives_packing_and_no_flipped_bit_goes_unseen(contact, bit)
 def test_the_mavlink_parser_finds_its_feet_after_any_noise(pieces):
     from pymavlink.dialects.v20.common import MAVLink
 
-    link, vehicle = MavlinkLink(Mavlink(address="udpin:127.0.0.1:1")), MAVLink(None, 1, 1)
+    codec, vehicle = Codec(Component(1, 191)), MAVLink(None, 1, 1)
     heartbeat = vehicle.heartbeat_encode(2, 3, 0, 0, 4).pack(vehicle)
     for piece in pieces:
-        link.receive(b"\xfd" + piece)
-    assert link.receive(heartbeat * 30)
+        list(codec.decode(b"\xfd" + piece))
+    assert list(codec.decode(heartbeat * 30))[-1].sender == (1, 1)
+
+
+@given(st.binary(max_size=127))
+def test_any_payload_is_refused_or_read_as_it_was_written(rest):
+    packed = b"\x01" + rest
+    receipt, name = Receipt.unpack(packed), ClassName.unpack(packed)
+    assert receipt is None or receipt.pack() == packed
+    assert name is None or len(name.pack()) <= 128

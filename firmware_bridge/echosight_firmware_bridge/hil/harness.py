@@ -35,6 +35,8 @@ def run_scenario(
         raise InputError(
             "only a daemon that the harness started can be killed; drop --target or that fault"
         )
+    if target and scenario.radio:
+        raise InputError("[radio] needs a daemon that the harness starts; drop --target")
     vehicle, models, saved = (
         Vehicle(scenario, data),
         Bundle.load(bundle),
@@ -48,7 +50,7 @@ def run_scenario(
     gallery.save(saved)
     line = Line.simulated(scenario.side_scan, scenario.seed) if scenario.side_scan else None
     with ExitStack() as stack:
-        daemon = None
+        daemon = ground = None
         if target is None:
             folder = Path(stack.enter_context(TemporaryDirectory(prefix="hil-")))
             paths = {"gallery": saved, "bundle": models.folder.resolve()}
@@ -56,6 +58,11 @@ def run_scenario(
                 f"{key}={msgspec.json.encode(str(path)).decode()}" for key, path in paths.items()
             ]
             settings.append(f"line_idle_s={scenario.limits.patience_s}")  # faults end no line
+            if scenario.radio:
+                from echosight_firmware_bridge.hil.radio import GroundStation  # needs pymavlink
+
+                ground = GroundStation(scenario.radio, scenario.seed, folder, stack)
+                settings.append(f"mavlink.address={ground.router.daemon_address}")
             daemon = stack.enter_context(DaemonProcess(folder, settings, out / "daemon.log"))
             daemon.wait_until_ready()
             target = daemon.endpoint
@@ -66,8 +73,13 @@ def run_scenario(
                     f"the target has another gallery; copy {saved} there and "
                     "`echosight reload --gallery` it"
                 )
+        if ground:
+            ground.begin()
         seen = Player(scenario, vehicle, line, target, daemon).play()
-    checks = judge(seen, local, scenario.limits, scenario.chips)
-    checks += judge_line(line, seen.line_records, scenario.limits) if line else []
+        checks = judge(seen, local, scenario.limits, scenario.chips)
+        checks += judge_line(line, seen.line_records, scenario.limits) if line else []
+        if ground:
+            with Client(target.address, timeout_s=scenario.limits.patience_s) as client:
+                checks += ground.judge(client, scenario.limits.patience_s)
     write_reports(name, scenario, seen, line, checks, out)
     return checks

@@ -42,6 +42,15 @@ class SideScan(Settings, frozen=True):
     """How many times faster than real time it is played."""
 
 
+class Radio(Settings, frozen=True):
+    """The link between the autopilot and `echosight topside`."""
+
+    loss: Annotated[float, Meta(ge=0, lt=1)] = 0.3
+    """The share of packets that are dropped, each way."""
+    outage_at_s: Annotated[float, Meta(ge=0)] = 10.0
+    outage_s: Annotated[float, Meta(ge=0)] = 60.0
+
+
 class Limits(Settings, frozen=True):
     deadline_ms: Annotated[float, Meta(gt=0)] = 250.0
     late_share: Share = 0.01
@@ -73,6 +82,7 @@ class Scenario(Settings, frozen=True):
     recorded: Recorded | None = None
     """Without it, chips are simulated."""
     side_scan: SideScan | None = None
+    radio: Radio | None = None
     faults: list[Fault] = field(default_factory=list)
     limits: Limits = Limits()  # frozen
 

@@ -1,53 +1,59 @@
-"""Bytes to and from the vehicle. Every failure is an OSError, after which the link reopens."""
+"""Bytes over UDP or a serial port. Every failure is an OSError, after which the link reopens."""
 
 import select
 import socket
+from collections.abc import Hashable
 from typing import Any, Protocol
+
+from echosight_firmware_bridge.mavlink.settings import Address
+
+WAIT_S = 0.02
 
 
 class Transport(Protocol):
-    def read(self, wait_s: float) -> bytes: ...
+    def read(self) -> bytes:
+        """Whatever has arrived, after a wait of at most `WAIT_S`."""
 
     def write(self, content: bytes) -> None: ...
 
-    def trust_sender(self) -> None:
-        """The last bytes read came from the vehicle."""
+    def answer_sender(self, peer: Hashable) -> None:
+        """From now on, write for this peer to wherever the last bytes came from."""
 
     def close(self) -> None: ...
 
 
-def open_transport(address: str) -> Transport:
-    kind, _, rest = address.partition(":")
-    place, _, number = rest.rpartition(":")
-    return (
-        _Serial(place, int(number))
-        if kind == "serial"
-        else _Udp((place, int(number)), kind == "udpin")
-    )
+def open_transport(address: Address) -> Transport:
+    if address.kind == "serial":
+        return _Serial(address.place, address.number)
+    return _Udp((address.place, address.number), address.kind == "udpin")
 
 
 class _Udp:
     def __init__(self, place: tuple[str, int], listening: bool) -> None:
-        self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
-        self._peer = self._sender = None if listening else place
+        self._socket, self._listening = socket.socket(socket.AF_INET, socket.SOCK_DGRAM), listening
+        self._peers: dict[Hashable, tuple[str, int]] = {}
+        self._sender = place
         try:
             (self._socket.bind if listening else self._socket.connect)(place)
         except OSError:
             self._socket.close()
             raise
 
-    def read(self, wait_s: float) -> bytes:
-        if not select.select([self._socket], [], [], wait_s)[0]:
+    def read(self) -> bytes:
+        if not select.select([self._socket], [], [], WAIT_S)[0]:
             return b""
         content, self._sender = self._socket.recvfrom(65536)
         return content
 
     def write(self, content: bytes) -> None:
-        if self._peer:
-            self._socket.sendto(content, self._peer)
+        if not self._listening:
+            self._socket.send(content)
+            return
+        for place in set(self._peers.values()):
+            self._socket.sendto(content, place)
 
-    def trust_sender(self) -> None:
-        self._peer = self._sender
+    def answer_sender(self, peer: Hashable) -> None:
+        self._peers[peer] = self._sender
 
     def close(self) -> None:
         self._socket.close()
@@ -57,15 +63,15 @@ class _Serial:
     def __init__(self, device: str, baud: int) -> None:
         import serial
 
-        self._port: Any = serial.Serial(device, baud, timeout=0, write_timeout=1)
+        self._port: Any = serial.Serial(device, baud, timeout=WAIT_S, write_timeout=1)
 
-    def read(self, wait_s: float) -> bytes:
-        return self._port.read(4096) if select.select([self._port], [], [], wait_s)[0] else b""
+    def read(self) -> bytes:
+        return self._port.read(self._port.in_waiting or 1)
 
     def write(self, content: bytes) -> None:
         self._port.write(content)
 
-    def trust_sender(self) -> None:
+    def answer_sender(self, peer: Hashable) -> None:
         """A wire has only one other end."""
 
     def close(self) -> None:

@@ -23,7 +23,6 @@ from echosight_runtime.daemon.strip_maker import StripMaker
 from echosight_runtime.daemon.submission import Ack, Submission, with_defaults
 from echosight_runtime.daemon.warm_up import warm_up, warm_up_pings
 from echosight_runtime.daemon.worker import Worker
-from echosight_runtime.data.geometry import Navigation
 from echosight_runtime.data.records import Record, printable
 
 HEALTH_PERIOD_S = 1.0
@@ -52,7 +51,6 @@ class Service:
         self.pings = PingStore(store, settings.sonar)
         self.navigation = self.pings.navigation
         """Links add fixes to it, for the chips and pings that do not say where they were."""
-        self.navigator: Callable[[float], Navigation | None] = self.navigation.at
         self.tally, self.links = Tally(), LinkStates()
         self._work, self._changes = Event(), ThreadPoolExecutor(1, "changes")
         self._strips = StripMaker(
@@ -254,7 +252,7 @@ class Service:
         """With what the profile says of every chip, and where the vehicle was."""
         header = with_defaults(submission.header, self.settings.sensor)
         if header.geometry and not header.geometry.navigation and header.time is not None:
-            navigation = self.navigator(header.time)
+            navigation = self.navigation.at(header.time)
             geometry = msgspec.structs.replace(header.geometry, navigation=navigation)
             header = msgspec.structs.replace(header, geometry=geometry)
         return submission.with_header(header)
