@@ -58,10 +58,26 @@ def swapped_halves(values: FloatArray) -> FloatArray:
     return np.concatenate([values[..., half:], values[..., :half]], axis=-1, dtype=np.float32)
 
 
+@gil_kernel
 def without_shift(phase: FloatArray, energy: FloatArray) -> FloatArray:
     """Less the constant and linear parts, as weighted by shares of the energy."""
-    terms = frequency_terms(energy, 0)
-    return phase - terms @ (phase * energy) @ terms
+    line, result = frequency_terms(energy, integer(0))[1], zeros(len(phase), np.float32)
+    level = slope = 0.0
+    for index in range(len(phase)):
+        level += energy[index] * phase[index]
+        slope += energy[index] * phase[index] * line[index]
+    for index in range(len(phase)):
+        result[index] = phase[index] - level - slope * line[index]
+    return result
+
+
+@gil_kernel
+def group_delay_px(phase: FloatArray, energy: FloatArray) -> float:
+    """How far the phase moves a point's energy, as a root mean square."""
+    square = 0.0
+    for index in range(1, len(phase)):
+        square += energy[index] * (phase[index] - phase[index - 1]) ** 2
+    return np.sqrt(square) * len(phase) / (2 * np.pi)
 
 
 @gil_kernel

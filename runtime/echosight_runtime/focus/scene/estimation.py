@@ -31,6 +31,7 @@ SIGNIFICANT_NATS = 15.0
 OVERWHELMING_NATS = 1000.0  # after which the judge need only lean the same way
 FAVOURED = Gate(probability=0.5, gain=0.02)
 PLAIN_LOSS = 0.1  # more than the objects' own phases, which the strict gate is for, could mimic
+NO_PHASE = np.zeros(2, np.float32)
 FEWEST_SUSPECTS = 4  # one object makes three
 WIDESPREAD = 0.08  # of the blocks
 
@@ -63,23 +64,25 @@ def estimate_errors(scene: Scene, loop: Loop) -> tuple[Estimate, IntArray]:
 
 def _overall(scene: Scene, loop: Loop) -> tuple[Estimate, bool]:
     """The error of the whole track, and whether the whole aperture had to be searched for it."""
-    probed, no_error = scene.width > LONGEST_CHIP_PX, _tile_error(scene, None)
-    blur = blur_shown(scene, no_error.common) if probed else Blur(0, 0)
+    probed = scene.width > LONGEST_CHIP_PX
+    blur = blur_shown(scene, NO_PHASE) if probed else Blur(0, 0)
     if blur.exceeds(WITHIN_TILES):
-        return _whole_aperture(scene, no_error, loop) or _tiles(scene, loop), True
+        return _whole_aperture(scene, _tile_error(scene, None), loop) or _tiles(scene, loop), True
     by_tiles = loop(scene.aperture, loop.gate_for(scene.aperture))
     error = _tile_error(scene, by_tiles)
     doubtful = error.reach_px > TILE_REACH_PX
     if probed and not doubtful:
-        blur = blur_shown(scene, error.common) if by_tiles else blur
+        if by_tiles:  # they have taken out any short, smooth blur, but perhaps not its echoes
+            rough = blur.echoes > OF_SHARP_SCENES.echoes
+            blur = blur_shown(scene, error.common) if rough else Blur(0, 0)
         doubtful = blur.exceeds(OF_SHARP_SCENES) or shows_smooth_blur(scene, error.common)
     estimate = _whole_aperture(scene, error, loop) if doubtful else None
-    return estimate or _applied(scene, by_tiles), doubtful
+    return estimate or _applied(scene, by_tiles, error), doubtful
 
 
 def _tile_error(scene: Scene, by_tiles: Correction | None) -> PhaseError:
     weight = scene.aperture.weight
-    phase = by_tiles.phase if by_tiles else np.zeros_like(weight)
+    phase = by_tiles.phase if by_tiles else np.zeros(len(weight), np.float32)
     return PhaseError.uniform(swapped_halves(phase), swapped_halves(weight))
 
 
@@ -89,15 +92,16 @@ def _widespread(suspects: IntArray, scene: Scene) -> bool:
 
 
 def _tiles(scene: Scene, loop: Loop) -> Estimate:
-    return _applied(scene, loop(scene.aperture, loop.gate_for(scene.aperture)))
+    by_tiles = loop(scene.aperture, loop.gate_for(scene.aperture))
+    return _applied(scene, by_tiles, _tile_error(scene, by_tiles))
 
 
-def _applied(scene: Scene, by_tiles: Correction | None) -> Estimate:
+def _applied(scene: Scene, by_tiles: Correction | None, error: PhaseError) -> Estimate:
     if by_tiles:
         corrected, weight = np.empty_like(scene.image), scene.aperture.weight
         kept = remove_phase(scene.image, scene.carrier.phasors, by_tiles.phase, weight, corrected)
         if kept >= MIN_ENERGY_KEPT:
-            return Estimate((_tile_error(scene, by_tiles),), corrected, by_tiles)
+            return Estimate((error,), corrected, by_tiles)
     return Estimate((), scene.image, None)
 
 

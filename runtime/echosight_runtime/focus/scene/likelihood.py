@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from echosight_runtime.acceleration.compiled import inner_no_alloc, kernel
+from echosight_runtime.acceleration.compiled import gil_kernel, inner_no_alloc, kernel
 from echosight_runtime.acceleration.tile import Tile, conjugate, power, read, write
 from echosight_runtime.acceleration.tile_fft import new_plan, transform
 from echosight_runtime.acceleration.vector import (
@@ -20,7 +20,8 @@ from echosight_runtime.acceleration.vector import (
     total,
     zeros,
 )
-from echosight_runtime.arrays import FloatArray
+from echosight_runtime.arrays import FloatArray, IntArray
+from echosight_runtime.focus.phase import dot
 from echosight_runtime.focus.scene.line_phase import remove_line_phases
 from echosight_runtime.focus.scene.lines import Lines
 
@@ -58,12 +59,22 @@ def slopes_with_range(lines: Lines, cost: Cost) -> bool:
 
     Only the direction of each line's pull counts, so that a few bright objects cannot decide.
     """
-    pulls = cost.term_gradient[:TESTED_TERMS]
-    pulls = pulls * (lines.weights / (np.linalg.norm(pulls, axis=0) + 1e-9))
-    offsets = lines.rows - lines.weights @ lines.rows / (lines.weights.sum() + 1e-9)
-    chi_square = np.square(pulls @ offsets).sum() * len(pulls)
-    chi_square /= np.square(offsets * lines.weights).sum() + 1e-9
-    return bool(chi_square > CHANCE_CHI_SQUARE)
+    return _chi_square(cost.term_gradient, lines.weights, lines.rows) > CHANCE_CHI_SQUARE
+
+
+@gil_kernel
+def _chi_square(gradient: FloatArray, weights: FloatArray, rows: IntArray) -> float:
+    middle, whole, scatter, slopes = 0.0, 1e-9, 1e-9, zeros(TESTED_TERMS, np.float32)
+    for line in range(len(rows)):
+        middle, whole = middle + weights[line] * rows[line], whole + weights[line]
+    for line in range(len(rows)):
+        lever, square = weights[line] * (rows[line] - middle / whole), 1e-18
+        for term in range(TESTED_TERMS):
+            square += gradient[term, line] * gradient[term, line]
+        for term in range(TESTED_TERMS):
+            slopes[term] += lever * gradient[term, line] / np.sqrt(square)
+        scatter += lever * lever
+    return dot(slopes, slopes) * TESTED_TERMS / scatter
 
 
 def line_cost(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from echosight_runtime.acceleration.compiled import gil_kernel, inner_no_alloc, kernel
+from echosight_runtime.acceleration.compiled import gil_kernel, inner, inner_no_alloc, kernel
 from echosight_runtime.acceleration.tile import Tile, power, read, write
 from echosight_runtime.acceleration.tile_fft import fast_length, new_plan, transform
 from echosight_runtime.acceleration.vector import (
@@ -20,6 +20,7 @@ from echosight_runtime.acceleration.vector import (
     zeros,
 )
 from echosight_runtime.arrays import ComplexArray, FloatArray, IntArray
+from echosight_runtime.focus.phase import dot
 
 SPECKLE_RATIO = 4 / np.pi  # of mean power to squared mean amplitude
 PLAIN_CONTRAST = 0.25  # a line with this much counts half
@@ -45,14 +46,22 @@ class Lines(NamedTuple):
         return len(self.energy)
 
 
+@gil_kernel
 def contrast(sums: FloatArray) -> FloatArray:
-    """How far pixels are from speckle, which has 0, given their `cell_sums`."""
-    energy, amplitude, filled = sums
-    return energy * filled / (SPECKLE_RATIO * amplitude * amplitude + 1e-30) - 1
+    """How far each line is from speckle, which has 0, given its (3, lines) `cell_sums`."""
+    contrasts = zeros(sums.shape[1], np.float32)
+    for line in range(len(contrasts)):
+        energy, amplitude, filled = sums[0, line], sums[1, line], sums[2, line]
+        contrasts[line] = energy * filled / (SPECKLE_RATIO * amplitude * amplitude + 1e-30) - 1
+    return contrasts
+
+
+def line_sums(image: ComplexArray) -> FloatArray:
+    return cell_sums(image, image.shape[1]).reshape(3, -1)
 
 
 def line_contrasts(image: ComplexArray) -> FloatArray:
-    return contrast(cell_sums(image, image.shape[1])[..., 0])
+    return contrast(line_sums(image))
 
 
 @kernel
@@ -92,6 +101,7 @@ def bins_for(length: int) -> int:
     return fast_length(length)
 
 
+@kernel
 def cut_lines(
     image: ComplexArray,
     phasors: ComplexArray,
@@ -101,30 +111,6 @@ def cut_lines(
     bins: int,
 ) -> Lines:
     """The stretches of `length` pixels from each of (rows, lefts), which may overhang the image."""
-    spectra, sums, energy = _cut(image, phasors, rows, lefts, length, bins)
-    excess = np.maximum(contrast(sums), 0)
-    plain = min(PLAIN_CONTRAST, excess.max() / 3) + 1e-6
-    band = 1 / (bins * float(energy @ energy))
-    # An oversampled line holds fewer independent pixels than it seems to.
-    weights = excess**2 / (excess**2 + plain**2) * min(1, band / USUAL_BAND)
-    return Lines(
-        spectra,
-        weights.astype(np.float32),
-        energy,
-        band,
-        rows.take(np.arange(len(weights)), mode="wrap"),
-    )
-
-
-@kernel
-def _cut(
-    image: ComplexArray,
-    phasors: ComplexArray,
-    rows: IntArray,
-    lefts: IntArray,
-    length: int,
-    bins: int,
-) -> tuple[FloatArray, FloatArray, FloatArray]:
     spectra = zeros((-(-len(rows) // LANES), bins, 2, LANES), np.float32)
     sums, energy = zeros((3, len(spectra) * LANES), np.float32), zeros(bins, np.float32)
     for index in range(len(rows)):
@@ -147,7 +133,24 @@ def _cut(
         share = 1.0 / line_energy
         for row in range(bins):
             energy[row] += total(power(read(tile, row)) * share)
-    return spectra, sums, _smoothed_shares(energy)
+    energy, lanes = _smoothed_shares(energy), zeros(sums.shape[1], np.intp)
+    band = 1 / (bins * dot(energy, energy))
+    for index in range(len(lanes)):
+        lanes[index] = rows[index % len(rows)]
+    return Lines(spectra, _line_weights(contrast(sums), band), energy, band, lanes)
+
+
+@inner
+def _line_weights(contrasts: FloatArray, band: float) -> FloatArray:
+    weights, highest = zeros(len(contrasts), np.float32), 1e-6
+    for each in contrasts:
+        highest = max(highest, each)
+    plain = min(PLAIN_CONTRAST, highest / 3)
+    for line in range(len(weights)):
+        square = max(contrasts[line], 0) ** 2
+        # An oversampled line holds fewer independent pixels than it seems to.
+        weights[line] = square / (square + plain**2) * min(1, band / USUAL_BAND)
+    return weights
 
 
 @inner_no_alloc
@@ -173,7 +176,7 @@ def _normalise(tile: Tile, sums: FloatArray, first: int) -> None:
         write(tile, row, read(tile, row) * gain)
 
 
-@kernel
+@inner
 def _smoothed_shares(energy: FloatArray) -> FloatArray:
     bins, reach = len(energy), SMOOTHED_BINS
     running, shares, whole = zeros(bins + 1, np.float64), zeros(bins, np.float32), 0.0

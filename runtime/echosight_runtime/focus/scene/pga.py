@@ -1,8 +1,10 @@
 """Phase gradient autofocus over whole lines, from a wide window to a narrow one."""
 
+import math
+
 import numpy as np
 
-from echosight_runtime.acceleration.compiled import inner_no_alloc, kernel
+from echosight_runtime.acceleration.compiled import inner, inner_no_alloc, kernel
 from echosight_runtime.acceleration.tile import Tile, conjugate, power, read, write
 from echosight_runtime.acceleration.tile_fft import form_image, new_plan, set_factors, transform
 from echosight_runtime.acceleration.vector import (
@@ -32,15 +34,14 @@ def coarse_phase(lines: Lines) -> FloatArray:
 
 def pga_step(lines: Lines, phase: FloatArray, window_px: int) -> FloatArray:
     """The error that is left after `phase`, as far as a window round each line's peak shows it."""
-    steps = _phase_steps(lines.spectra, lines.weights, np.asarray(phase, np.float32), window_px)
-    return (np.angle(steps) * (lines.energy > EMPTY_BIN * lines.energy.max())).cumsum()
+    return _step(lines.spectra, lines.weights, lines.energy, phase, window_px)
 
 
 @kernel
-def _phase_steps(
-    spectra: FloatArray, weights: FloatArray, phase: FloatArray, window_px: int
-) -> ComplexArray:
-    """(bins,): the step from the bin before, summed over the brightest object of each line."""
+def _step(
+    spectra: FloatArray, weights: FloatArray, energy: FloatArray, phase: FloatArray, window_px: int
+) -> FloatArray:
+    """Adds up the phase steps from bin to bin, each summed over the lines' brightest objects."""
     bins = len(phase)
     plan, steps = new_plan(bins), zeros(bins, np.complex64)
     set_factors(phase, plan.factors)
@@ -60,7 +61,18 @@ def _phase_steps(
         for row in range(1, bins):
             step = read(products, row) * centring
             steps[row] += complex(total(step.real), total(step.imag))
-    return steps
+    return _accumulated(steps, energy)
+
+
+@inner
+def _accumulated(steps: ComplexArray, energy: FloatArray) -> FloatArray:
+    phase, fullest = zeros(len(steps), np.float32), 0.0
+    for share in energy:
+        fullest = max(fullest, share)
+    for row in range(1, len(steps)):
+        step = math.atan2(steps[row].imag, steps[row].real)
+        phase[row] = phase[row - 1] + step * (energy[row] > EMPTY_BIN * fullest)
+    return phase
 
 
 @inner_no_alloc

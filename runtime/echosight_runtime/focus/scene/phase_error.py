@@ -1,5 +1,6 @@
 """A smooth model of a scene's phase error, and taking it out of the scene."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -19,6 +20,7 @@ from echosight_runtime.acceleration.vector import LANES, zeros
 from echosight_runtime.arrays import ComplexArray, FloatArray, IntArray
 from echosight_runtime.focus.scene.basis import (
     each_interpolated,
+    group_delay_px,
     interpolated,
     polynomials,
     swapped_halves,
@@ -29,6 +31,7 @@ from echosight_runtime.focus.scene.lines import bins_for
 
 NODE_PX = 8  # an error that changes along the track is evaluated this often
 EXTRAPOLATED = 0.08  # of the span in range, at each end
+_NO_TERMS, _NO_PARAMETERS = np.zeros((0, 0)), np.zeros((1, 1, 0))
 
 
 @dataclass(frozen=True)
@@ -48,9 +51,7 @@ class PhaseError:
 
     @classmethod
     def uniform(cls, common: FloatArray, energy: FloatArray) -> "PhaseError":
-        return cls(
-            common.astype(np.float32), energy, np.zeros((0, len(common))), np.zeros((1, 1, 0))
-        )
+        return cls(np.asarray(common, np.float32), energy, _NO_TERMS, _NO_PARAMETERS)
 
     @property
     def changes_with_range(self) -> bool:
@@ -63,11 +64,12 @@ class PhaseError:
     @cached_property
     def reach_px(self) -> int:
         """How far a correction moves most of the energy: three times its typical group delay."""
-        steps = np.square(self.common[1:] - self.common[:-1])
+        delay_px = group_delay_px(self.common, self.energy)
         if len(self.basis):
             largest = np.abs(self.parameters).sum(axis=1).max(axis=0)
-            steps = steps + largest**2 @ np.diff(self.basis) ** 2
-        return int(3 * np.sqrt(steps @ self.energy[1:]) * len(self.common) / (2 * np.pi))
+            delays = largest * [group_delay_px(term, self.energy) for term in self.basis]
+            delay_px = math.hypot(delay_px, *delays)
+        return int(3 * delay_px)
 
     @cached_property
     def loss(self) -> float:

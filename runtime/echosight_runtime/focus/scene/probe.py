@@ -8,12 +8,10 @@ from echosight_runtime.acceleration.compiled import gil_kernel
 from echosight_runtime.acceleration.vector import zeros
 from echosight_runtime.arrays import FloatArray
 from echosight_runtime.focus.scene.basis import frequency_terms, interpolated, without_shift
-from echosight_runtime.focus.scene.likelihood import line_cost, slopes_with_range
+from echosight_runtime.focus.scene.likelihood import TESTED_TERMS, line_cost, slopes_with_range
 from echosight_runtime.focus.scene.pga import pga_step
 from echosight_runtime.focus.scene.scene import Scene
 
-TERMS = 3
-SPECKLE_CONTRAST = 1.8  # by the root of its length; no line of bare speckle has this much
 NEAREST_ECHO_PX = 10
 
 
@@ -34,7 +32,7 @@ SMOOTH_BLUR = 0.004
 
 def blur_shown(scene: Scene, phase: FloatArray) -> Blur:
     """By one step of PGA, once `phase`, on any number of bins, is out of the scene."""
-    if _is_bare(scene):
+    if scene.is_bare:
         return Blur(0, 0)
     lines = scene.few_lines
     step = pga_step(lines, interpolated(phase, lines.bins), lines.bins // 3)
@@ -44,17 +42,16 @@ def blur_shown(scene: Scene, phase: FloatArray) -> Blur:
 
 def shows_smooth_blur(scene: Scene, phase: FloatArray) -> bool:
     """Whether the likelihood still pulls at a smooth phase, in all lines alike or by range."""
-    if _is_bare(scene):
+    if scene.is_bare:
         return False
     lines = scene.few_lines
-    basis, nothing = frequency_terms(lines.energy, TERMS)[2:], np.zeros((TERMS, len(lines.rows)))
+    basis, nothing = (
+        frequency_terms(lines.energy, TESTED_TERMS)[2:],
+        np.zeros((TESTED_TERMS, len(lines.rows)), np.float32),
+    )
     cost = line_cost(lines, interpolated(phase, lines.bins), basis, nothing)
     step = cost.term_gradient.sum(axis=1) / (np.abs(cost.sharpness).sum() + 1e-3)
     return bool(step @ step > SMOOTH_BLUR) or slopes_with_range(lines, cost)
-
-
-def _is_bare(scene: Scene) -> bool:
-    return bool(scene.contrasts.max() < SPECKLE_CONTRAST / scene.width**0.5)
 
 
 @gil_kernel

@@ -13,12 +13,13 @@ from echosight_runtime.focus.scene.lines import (
     Lines,
     best_of_each_part,
     bins_for,
-    cell_sums,
     contrast,
     cut_lines,
+    line_sums,
 )
 
 FEW_LINES = 32
+SPECKLE_CONTRAST = 1.8  # by the root of its length; no line of bare speckle has this much
 SMALLEST_DRIFT = 0.05  # cycles a pixel, end to end; a false one would hide a vibration's echoes
 
 
@@ -47,11 +48,15 @@ class Scene:
 
     @cached_property
     def line_sums(self) -> FloatArray:
-        return cell_sums(self.image, self.width)[..., 0]
+        return line_sums(self.image)
 
     @cached_property
     def contrasts(self) -> FloatArray:
         return contrast(self.line_sums)
+
+    @cached_property
+    def is_bare(self) -> bool:
+        return bool(self.contrasts.max() < SPECKLE_CONTRAST / self.width**0.5)
 
     @cached_property
     def few_lines(self) -> Lines:
@@ -60,5 +65,5 @@ class Scene:
     def telling_lines(self, count: int) -> Lines:
         """The whole line with the most contrast in each of `count` parts of the range."""
         chosen = best_of_each_part(self.contrasts, count)
-        lefts, bins = np.zeros_like(chosen), bins_for(self.width * 9 // 8)
+        lefts, bins = np.zeros(len(chosen), np.intp), bins_for(self.width * 9 // 8)
         return cut_lines(self.image, self.carrier.phasors, chosen, lefts, self.width, bins)

@@ -82,7 +82,7 @@ def _with_ripple(
         stepped = error.common + ripple_step(cost, energy, terms)
         change = denoised(stepped, energy, terms, cost.information) - error.common
         error = error.plus(change)
-        if energy @ without_shift(change, energy) ** 2 < SETTLED_RAD**2:
+        if energy @ without_shift(change.astype(np.float32), energy) ** 2 < SETTLED_RAD**2:
             break
         cost = line_cost(lines, error.common, error.basis, coefficients)
     return error, cost
