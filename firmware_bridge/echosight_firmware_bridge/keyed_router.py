@@ -38,7 +38,8 @@ class KeyedRouter:
 
     def wait(self, timeout_s: float) -> bool:
         """Returns whether there may be something to receive."""
-        self._poller.poll(1000 * (min(timeout_s, WATCH_PERIOD_S) if self._settled else timeout_s))
+        wait_s = min(timeout_s, WATCH_PERIOD_S) if self._settled else timeout_s
+        self._poller.poll(round(1000 * wait_s))
         while self._events.poll(0):
             event = recv_monitor_message(self._events)
             self._settled.pop(descriptor := int(event["value"]), None)

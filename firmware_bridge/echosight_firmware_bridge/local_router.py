@@ -60,7 +60,7 @@ class Peer:
             body = yield from self._read(size)
             self.is_midway = bool(flags & _MORE)
             if flags & _COMMAND:
-                if body[:5] == b"\x04PING" and len(self.unsent) < MAX_UNSENT_BYTES:
+                if bytes(body[:5]) == b"\x04PING" and len(self.unsent) < MAX_UNSENT_BYTES:
                     self.unsent += _frame(b"\x04PONG" + body[7:23], _COMMAND)
             elif flags & _MORE:  # REQ sockets begin with an empty frame; any other is dropped
                 frames, delimited = frames + 1, delimited or (frames == 0 and size == 0)
