@@ -1,6 +1,7 @@
 """The back end of last resort: ONNX's reference implementation, in numpy."""
 
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -29,9 +30,11 @@ class ReferenceRunner(Runner):
             for name, run in (("MaxPool", _max_pool), ("Resize", _enlarge))
         ]
         self._evaluator = ReferenceEvaluator(load_graph(graph), new_ops=faster)
+        self._one_caller = Lock()  # it keeps every layer's output: 700 MB for a detector's tile
 
     def _run(self, windows: FloatArray) -> FloatArray:
-        [features] = self._evaluator.run([OUTPUT], {INPUT: windows})
+        with self._one_caller:
+            [features] = self._evaluator.run([OUTPUT], {INPUT: windows})
         return np.asarray(features, np.float32)
 
     def _release(self) -> None:
