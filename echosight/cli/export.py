@@ -68,9 +68,13 @@ def bundle(
             f"{each.megabytes:7.2f}{each.cpu_ms:9.2f}"
             f"{each.score:10.3f}{each.torch_score:10.3f}{each.changed:9.2%}  {verdict}"
         )
-    for name, measure, score, shipped, worse in comparisons:
-        verdict = "; the shipped one is better" if worse else ""
-        print(f"{name}: {measure} {score:.3f}, against the shipped {name}'s {shipped:.3f}{verdict}")
+    for name, measure, simulated, score, shipped, worse in comparisons:
+        verdict = ", which is better" if worse else ""
+        data = "simulated data" if simulated else "your chips"
+        print(
+            f"{name}: {measure} {score:.3f} on {data}, "
+            f"against {shipped:.3f} for the shipped one{verdict}"
+        )
     say(f"bundle: {out}")
 
 

@@ -47,6 +47,7 @@ class Comparison(NamedTuple):
 
     network: NetworkName
     measure: str
+    simulated: bool
     score: float
     shipped: float
     worse: bool
@@ -122,4 +123,5 @@ def _beside_shipped(
     if shipped.window_px != trained.window_px:
         trial = _trial(name, shipped, options)  # the same cases, cut to its own window
     to_beat = trial.score(shipped, shipped).score
-    return Comparison(name, trial.measure, score, to_beat, to_beat - score > trial.tolerance)
+    worse = to_beat - score > trial.tolerance
+    return Comparison(name, trial.measure, trial.simulated, score, to_beat, worse)

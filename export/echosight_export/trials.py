@@ -21,7 +21,14 @@ from echosight_train.dafi.roc import area_under_curve
 from echosight_train.dafi.truths import Truths
 from echosight_train.detector.samples import calibration_tiles, every_kind
 from echosight_train.detector.scoring import LEAST_LOGIT, ranked
-from echosight_train.few_shot import EPISODES, Quiz, answers, framed_windows, simulated_quizzes
+from echosight_train.few_shot import (
+    EPISODES,
+    SHOTS,
+    Quiz,
+    answers,
+    framed_windows,
+    simulated_quizzes,
+)
 from echosight_train.ftl.own_chips import read_amplitudes, read_pool
 
 CALIBRATION_WINDOWS = 256
@@ -45,18 +52,15 @@ class Trial:
     measure: str
     tolerance: float
     """How much of the score a graph may lose."""
+    simulated: bool = True
 
 
 def extractor_trial(trained: Trained, chips: Path | None, sensor: Sensor, size: int) -> Trial:
-    """Five-shot episodes: on the user's chips if they are in class folders, else simulated."""
+    """Five-shot episodes: on the user's chips if they are labelled, else simulated."""
     rng, side = np.random.default_rng(0), trained.window_px[0]
-    labelled = (
-        chips
-        and chips.is_dir()
-        and sum(p.is_dir() and not is_litter(p.name) for p in chips.iterdir()) > 1
-    )
-    pool = read_pool(chips, sensor) if chips and labelled else None
-    if pool and np.bincount(pool.classes).min() > 5:
+    pool = read_pool(chips, sensor) if chips and _is_labelled(chips) else None
+    enough = pool is not None and len(pool.names) > 1 and np.bincount(pool.classes).min() > SHOTS
+    if pool and enough:
         members = [
             rng.permutation(np.flatnonzero(pool.classes == c)) for c in range(len(pool.names))
         ]
@@ -65,20 +69,22 @@ def extractor_trial(trained: Trained, chips: Path | None, sensor: Sensor, size: 
         quizzes = [Quiz.within(amplitudes, pool.classes[chosen], side, EPISODES, rng)]
     else:
         quizzes = simulated_quizzes(max(1, size // 220), side, rng)
-    windows = np.concatenate([quiz.windows for quiz in quizzes])
-    calibration = framed_windows(read_amplitudes([chips], sensor), side) if chips else windows
+    calibration = windows = np.concatenate([quiz.windows for quiz in quizzes])
+    if chips:
+        given = pool.amplitudes if pool else read_amplitudes([chips], sensor)
+        calibration = framed_windows(given, side)
 
     def score(run: Run, _: Trained) -> Outcome:
         return Outcome(*answers(quizzes, run))
 
-    return Trial(
-        rng.permutation(calibration)[:CALIBRATION_WINDOWS], windows, score, "accuracy", 0.5
-    )
+    sample = rng.permutation(calibration)[:CALIBRATION_WINDOWS]
+    return Trial(sample, windows, score, "accuracy", 0.5, simulated=not enough)
 
 
 def judge_trial(trained: Trained, chips: Path | None, sensor: Sensor, size: int) -> Trial:
     """Is each proposal better than its input? On the user's complex chips, else simulated."""
-    given = [chip for path in image_files([chips] if chips else []) for chip in read_chips(path)]
+    files = image_files([chips]) if chips and not _is_labels_file(chips) else []
+    given = [chip for path in files for chip in read_chips(path)]
     real = [complex_image(chip, sensor.range_direction) for chip in given if chip.is_complex]
     cases = ProposalCases(Truths(real, 0.0), trained.window_px)
     windows, evidence, quality = cases(max(8, size // 4), 1, np.random.default_rng(0))
@@ -94,7 +100,8 @@ def judge_trial(trained: Trained, chips: Path | None, sensor: Sensor, size: int)
         approval = np.array([judge.weigh(*part).probability[0, 1:] for part in parts])
         return Outcome(area_under_curve(approval[clear], gain[clear] > 0), approval.ravel() > 0.5)
 
-    return Trial(flat[:: -(-len(flat) // CALIBRATION_WINDOWS)], flat, score, "AUC", 0.005)
+    sample = flat[:: -(-len(flat) // CALIBRATION_WINDOWS)]
+    return Trial(sample, flat, score, "AUC", 0.005, simulated=not real)
 
 
 def detector_trial(trained: Trained, chips: Path | None, sensor: Sensor, size: int) -> Trial:
@@ -116,6 +123,16 @@ def detector_trial(trained: Trained, chips: Path | None, sensor: Sensor, size: i
         return Outcome(precision, logits(run, head)[in_doubt] > 0)
 
     return Trial(tiles, windows, score, "average precision", 0.01)
+
+
+def _is_labels_file(chips: Path) -> bool:
+    return chips.suffix.lower() == ".json"
+
+
+def _is_labelled(chips: Path) -> bool:
+    if chips.is_dir():
+        return sum(each.is_dir() and not is_litter(each.name) for each in chips.iterdir()) > 1
+    return _is_labels_file(chips)
 
 
 TRIALS: dict[NetworkName, Callable[[Trained, Path | None, Sensor, int], Trial]] = {

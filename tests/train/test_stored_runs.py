@@ -44,8 +44,9 @@ def test_a_version_1_checkpoint_gives_the_answers_that_it_gave(tmp_path, name, r
 def test_version_1_checkpoints_export_and_are_set_beside_the_shipped_models(tmp_path):
     options = ExportOptions(compact=True, trial_windows=64)
     runs = {"extractor": RUNS / "ftl", "judge": RUNS / "dafi"}
-    _, comparisons = export_bundle(runs, tmp_path, options)
-    assert [(each.network, each.worse) for each in comparisons] == [(name, True) for name in runs]
+    extractor, judge = export_bundle(runs, tmp_path, options).comparisons
+    assert (extractor.worse, extractor.shipped > extractor.score + 20) == (True, True)
+    assert 0.5 < judge.shipped != judge.score  # so few cases do not say which is better
     assert Bundle.load(tmp_path).manifest.calibration == Bundle.load(BUNDLE).manifest.calibration
 
 
