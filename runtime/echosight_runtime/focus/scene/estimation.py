@@ -27,7 +27,7 @@ from echosight_runtime.focus.scene.whole_aperture import unshifted, whole_apertu
 SHORTEST_APERTURE_PX = 160  # tiles see as much of any shorter line
 LONGEST_CHIP_PX = 256  # up to this, no time goes on a probe of whole lines
 TILE_REACH_PX = 16  # a tile that finds a longer blur has seen only a part of it
-SIGNIFICANT_NATS = 15.0
+SIGNIFICANT_NATS = 50.0
 OVERWHELMING_NATS = 1000.0  # after which the judge need only lean the same way
 FAVOURED = Gate(probability=0.5, gain=0.02)
 PLAIN_LOSS = 0.1  # more than the objects' own phases, which the strict gate is for, could mimic
@@ -114,7 +114,8 @@ def _whole_aperture(scene: Scene, rival: PhaseError, loop: Loop) -> Estimate | N
     corrected = error.removed_from(scene.image, scene.carrier.phasors, scene.rows)
     verdict = loop.weigh(scene.image, corrected, scene.carrier.phasors)
     # The judge's tiles are too short to show how much far echoes cost, but the phase tells that.
-    verdict = verdict._replace(gain=max(verdict.gain, error.loss))
+    gain = max(verdict.gain, error.loss) if error.changes_with_range else error.loss
+    verdict = verdict._replace(gain=gain)
     gate = loop.gate_for(scene.aperture)
     if error.loss > PLAIN_LOSS:
         gate = FAVOURED if gain_nats > OVERWHELMING_NATS else loop.gates.usual
