@@ -16,8 +16,11 @@ from echosight.batch.inputs import Reading
 from echosight.batch.run import Run
 from echosight.report.cards import make_card
 from echosight.report.page import ShownContact, Sighting, write_report
+from echosight_runtime.data.chip import Sensor
+from echosight_runtime.detection.scene import Detector
 from echosight_runtime.files.labels import read_labels
 from echosight_runtime.files.readers.stored import Choice
+from echosight_runtime.files.review import Review
 
 HOSTILE = '=1+"</script><img src=x onerror=alert(1)>]]>'
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
@@ -303,6 +306,37 @@ def test_saved_verdicts_load_into_a_later_run_and_none_is_lost(
         page.click("#message")
         load(page, tmp_path / "bad.json")
         expect(page.locator("#message")).to_contain_text("bad.json was not loaded")
+
+
+def open_run(page, pipeline, path, choice=Choice(), **options):
+    """Searches a scene, and opens its report."""
+    run = Run(pipeline.chain, None, Reading(choice=choice), Detector(), **options)
+    records = list(run.records([path], path.parent / "out"))
+    page.goto((path.parent / "out/report.html").as_uri())
+    return records
+
+
+def marked_scenes(tmp_path):
+    """What `enroll` makes of the labels that were saved."""
+    return list(Review.read(tmp_path / "labels.json", Sensor(), pytest.fail).scenes())
+
+
+def test_a_review_of_a_window_teaches_the_pixels_that_were_shown(
+    page, pipeline, write_line, tmp_path
+):
+    write_line(tmp_path / "a.npy")
+    first, *_ = open_run(page, pipeline, tmp_path / "a.npy", Choice(window=(20, 10, 400, 500)))
+    press(page, "j", "c", "b")
+    drag(page, (200, 150), (240, 190))
+    press(page, "Enter")
+    labels = saved(page, tmp_path)
+    assert labels.labels[0].box == pytest.approx(first.detection.box)
+    [(_, marks, _)] = marked_scenes(tmp_path)
+    assert marks[0].box == pytest.approx(first.detection.shifted(-20, -10).box)
+    assert marks[1].box == pytest.approx((200, 150, 240, 190), abs=1)
+    press(page, *"uu")
+    load(page, tmp_path / "labels.json")
+    assert saved(page, tmp_path) == labels
 
 
 def test_the_reviewed_list_is_exported_with_its_text_as_text(page, survey, tmp_path):

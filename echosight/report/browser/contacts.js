@@ -6,9 +6,11 @@ const examples = new Map(data.examples);
 
 // Boxes are counted in the whole scene, and a report may show only a window of it.
 const sceneCorner = (scene) => scene.view.origin.window.slice(0, 2).reverse();
+const inWindow = (scene, box) => box.map((at, side) => at - sceneCorner(scene)[side % 2]);
 for (const sighting of found.flatMap((contact) => contact.sightings)) {
   const scene = data.scenes[sighting.scene];
-  if (scene?.view) sighting.box = sighting.box.map((at, side) => at - sceneCorner(scene)[side % 2]);
+  sighting.wholeBox = sighting.box;
+  if (scene?.view) sighting.box = inWindow(scene, sighting.box);
   else delete sighting.scene;
 }
 
@@ -26,7 +28,8 @@ function drawnContact(key, { scene: index, box, number }) {
     length_m: metres(Math.max), width_m: metres(Math.min),
     box_left: cornerX + left, box_top: cornerY + top, box_right: cornerX + right, box_bottom: cornerY + bottom,
   };
-  return { key, row, drawn: true, sightings: [{ id, source: scene.source, scene: index, box }] };
+  const wholeBox = [row.box_left, row.box_top, row.box_right, row.box_bottom];
+  return { key, row, drawn: true, sightings: [{ id, source: scene.source, scene: index, box, wholeBox }] };
 }
 
 const placeOfContact = ({ row }) => (row.latitude === undefined ? null : [row.latitude, row.longitude]);

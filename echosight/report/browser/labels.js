@@ -6,7 +6,7 @@ const isSearched = (scene) => work.facts["s" + scene] === true;
 const imageKey = (source, origin) => JSON.stringify([source, origin.chip, origin.sequence, origin.window]);
 
 function labelsFile() {
-  const labels = contacts.flatMap((contact) => contact.sightings.flatMap(({ id, source, scene, box, origin }) => {
+  const labels = contacts.flatMap((contact) => contact.sightings.flatMap(({ id, source, scene, wholeBox: box, origin }) => {
     origin ??= data.scenes[scene]?.view.origin;
     const verdict = verdictOf(contact) ?? "undecided", comment = commentOf(contact);
     // An unjudged contact of a searched scene is listed so that it is not taken for background.
@@ -62,7 +62,7 @@ function checkedLabels(text) {
 function contactFinder() {
   const inImage = new Map();
   for (const contact of contacts) {
-    for (const { source, scene, box, origin = data.scenes[scene]?.view.origin } of contact.sightings) {
+    for (const { source, scene, wholeBox: box, origin = data.scenes[scene]?.view.origin } of contact.sightings) {
       const key = origin && imageKey(source, origin);
       if (!inImage.has(key)) inImage.set(key, []);
       inImage.get(key).push({ contact, box });
@@ -101,7 +101,7 @@ function loadLabels(text) {
       const kept = label === (contact.row.label ?? null) ? "confirmed" : "renamed";
       changes.push(amended(contact, { verdict: object ? kept : verdict, label, comment }));
     } else if (object && box && scene !== undefined) {
-      changes.push(["d" + number, { verdict: "added", label, comment, scene, box, number: number++ }]);
+      changes.push(["d" + number, { verdict: "added", label, comment, scene, box: inWindow(data.scenes[scene], box), number: number++ }]);
     } else elsewhere.labels.push(entry);
     if (label && !classes.has(label)) changes.push(["n:" + label, true]);
   }

@@ -37,7 +37,7 @@ class Entry(msgspec.Struct, frozen=True):
     label: str | None = None
     """None for an object that has not been named."""
     box: Box | None = None
-    """In the pixels of `origin`, which is then a scene."""
+    """In the pixels of the whole scene, even if `origin` is a window of it."""
     comment: str = ""
 
     @property
