@@ -9,10 +9,12 @@ from PIL import Image
 from echosight.report.pictures import GreyScale, jpeg
 from echosight_runtime.arrays import Array, FloatArray
 from echosight_runtime.data.chip import Chip, Sensor
+from echosight_runtime.data.geometry import is_two_sided
 from echosight_runtime.data.pixels import clean_pixels
 from echosight_runtime.data.records import printable
 from echosight_runtime.data.results import Focused
 from echosight_runtime.files.labels import Origin
+from echosight_runtime.measuring.ground import Ground
 from echosight_runtime.recognition.clutter import clutter_level
 from echosight_runtime.recognition.locating import object_centre
 
@@ -49,7 +51,8 @@ def origin_of(image: Chip, sequence: int | None) -> Origin:
     sensor = Sensor(
         range_direction=image.range_direction, scale=image.scale, pixel_spacing=image.spacing_m
     )
-    return Origin(printable(image.id or ""), (*image.origin, *image.shape), sensor, sequence)
+    window, two_sided = (*image.origin, *image.shape), is_two_sided(Ground.of(image).geometry)
+    return Origin(printable(image.id or ""), window, sensor, sequence, two_sided)
 
 
 def example_thumbnail(amplitude: FloatArray) -> bytes:

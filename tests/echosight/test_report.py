@@ -17,6 +17,7 @@ from echosight.batch.run import Run
 from echosight.report.cards import make_card
 from echosight.report.page import ShownContact, Sighting, write_report
 from echosight_runtime.data.chip import Sensor
+from echosight_runtime.detection.cutting import cut_chip
 from echosight_runtime.detection.scene import Detector
 from echosight_runtime.files.labels import read_labels
 from echosight_runtime.files.readers.stored import Choice
@@ -337,6 +338,17 @@ def test_a_review_of_a_window_teaches_the_pixels_that_were_shown(
     press(page, *"uu")
     load(page, tmp_path / "labels.json")
     assert saved(page, tmp_path) == labels
+
+
+def test_an_object_to_port_is_taught_with_its_shadow_to_port(page, pipeline, write_line, tmp_path):
+    write_line(tmp_path / "a.npy")
+    (tmp_path / "a.npy.json").write_text('{"range_direction": "down"}')
+    first, *_ = open_run(page, pipeline, tmp_path / "a.npy", two_sided=True)
+    assert first.detection.row < write_line.shape[0] / 2
+    press(page, "j", "c")
+    saved(page, tmp_path)
+    [(scene, [mark], _)] = marked_scenes(tmp_path)
+    assert cut_chip(scene, mark.box).range_direction == "up"
 
 
 def test_the_reviewed_list_is_exported_with_its_text_as_text(page, survey, tmp_path):

@@ -25,6 +25,8 @@ class Origin(msgspec.Struct, frozen=True, omit_defaults=True):
     sensor: Sensor = Sensor()  # frozen
     sequence: int | None = None
     """Where the source is a mission log: the number of a result that came from this image."""
+    two_sided: bool = False
+    """The track runs down the middle of it, which its file may not say."""
 
 
 class Entry(msgspec.Struct, frozen=True):

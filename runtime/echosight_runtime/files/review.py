@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from echosight_runtime.data.chip import Chip, Sensor
+from echosight_runtime.data.geometry import SideLooking
 from echosight_runtime.detection.teaching.marks import MarkedScene
 from echosight_runtime.detection.teaching.scenes import Kind, Mark
 from echosight_runtime.errors import InputError
@@ -114,13 +115,15 @@ def _key(source: str, origin: Origin) -> tuple[object, ...]:
 
 
 def _from_file(path: Path, origin: Origin, choice: Choice) -> Chip:
-    chips = open_chips(path, choice)
+    geometry = SideLooking(side="both") if origin.two_sided else None
+    chips = open_chips(path, choice, geometry=geometry)
     number = origin.chip.rpartition("#")[2] if len(chips) > 1 else "0"
     if number.isdecimal() and int(number) < len(chips):
         chip = chips[int(number)]
         if origin.window in (None, (*chip.origin, *chip.shape)):
             return chip
-        chip = open_chips(path, replace(choice, window=origin.window))[int(number)]
+        part = replace(choice, window=origin.window)
+        chip = open_chips(path, part, geometry=geometry)[int(number)]
         if origin.window == (*chip.origin, *chip.shape):
             return chip
     raise InputError("has changed since the report was made")
