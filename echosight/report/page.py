@@ -73,7 +73,7 @@ def write_report(
     examples = [each for each in gallery.examples if each.id in cited] if gallery else []
     finest = _finest_levels([scene.level_bytes for scene in scenes])
     content = {
-        "id": _identity(contacts, scenes),
+        "id": _identity(contacts, scenes, choice),
         "columns": COLUMNS,
         "contacts": contacts,
         "scenes": list(map(_scene_data, scenes, finest)),
@@ -97,9 +97,11 @@ def write_report(
         ).dump(str(draft), "utf-8")
 
 
-def _identity(contacts: Sequence[ShownContact], scenes: Sequence[ShownScene]) -> str:
+def _identity(
+    contacts: Sequence[ShownContact], scenes: Sequence[ShownScene], choice: Choice
+) -> str:
     """The browser keeps a review under this, so it must change whenever the contacts do."""
-    told = [[contact.row for contact in contacts], [scene.coverage for scene in scenes]]
+    told = [[contact.row for contact in contacts], [scene.coverage for scene in scenes], choice]
     return hashlib.sha256(msgspec.json.encode(told)).hexdigest()[:24]
 
 

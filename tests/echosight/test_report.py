@@ -351,6 +351,23 @@ def test_an_object_to_port_is_taught_with_its_shadow_to_port(page, pipeline, wri
     assert cut_chip(scene, mark.box).range_direction == "up"
 
 
+def test_verdicts_on_one_band_stay_with_it_in_the_report_of_another(
+    page, pipeline, fleet, rng, tmp_path
+):
+    strip = np.abs(fleet.strip(1, rng)[0])
+    np.save(tmp_path / "a.npy", [strip, 2 * strip])
+    open_run(page, pipeline, tmp_path / "a.npy", Choice(band=1))
+    press(page, "j", "x")
+    saved(page, tmp_path)
+    open_run(page, pipeline, tmp_path / "a.npy", Choice(band=2))
+    load(page, tmp_path / "labels.json")
+    expect(page.locator("#summary")).to_contain_text(" 0 rejected")
+    press(page, "j", "c")
+    saved(page, tmp_path)
+    taught = {marks[0].kind: scene.image[:, :].max() for scene, marks, _ in marked_scenes(tmp_path)}
+    assert taught == pytest.approx({"background": strip.max(), "object": 2 * strip.max()})
+
+
 def test_the_reviewed_list_is_exported_with_its_text_as_text(page, survey, tmp_path):
     page.goto(survey.uri)
     row(page, 1).locator(".label").fill(HOSTILE)

@@ -3,7 +3,11 @@
 const SAME_OBJECT = 0.4; // the overlap at which a saved box and a contact are one object
 const VERDICTS = ["confirmed", "renamed", "rejected", "added", "undecided"];
 const isSearched = (scene) => work.facts["s" + scene] === true;
-const imageKey = (source, origin) => JSON.stringify([source, origin.chip, origin.sequence, origin.window]);
+
+function imageKey(source, origin) {
+  const { array, band } = origin.choice ?? data.labelsFile.choice;
+  return JSON.stringify([source, origin.chip, origin.sequence, origin.window, array, band]);
+}
 
 function labelsFile() {
   const labels = contacts.flatMap((contact) => contact.sightings.flatMap(({ id, source, scene, wholeBox: box, origin }) => {
@@ -55,6 +59,7 @@ function checkedLabels(text) {
   if (!file?.labels?.every?.(isEntry) || !(file.reviewed ?? []).every(isImage)) {
     throw new Error("it is not a labels file");
   }
+  for (const { origin } of [...file.labels, ...(file.reviewed ?? [])]) origin.choice ??= file.choice ?? {};
   return { reviewed: [], ...file };
 }
 

@@ -27,6 +27,8 @@ class Origin(msgspec.Struct, frozen=True, omit_defaults=True):
     """Where the source is a mission log: the number of a result that came from this image."""
     two_sided: bool = False
     """The track runs down the middle of it, which its file may not say."""
+    choice: Choice | None = None
+    """In place of the labels file's, for a verdict that was carried over from another run."""
 
 
 class Entry(msgspec.Struct, frozen=True):

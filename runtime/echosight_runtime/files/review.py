@@ -12,7 +12,7 @@ from echosight_runtime.detection.teaching.marks import MarkedScene
 from echosight_runtime.detection.teaching.scenes import Kind, Mark
 from echosight_runtime.errors import InputError
 from echosight_runtime.files.annotations.annotation import class_name, inside_picture
-from echosight_runtime.files.labels import Entry, LabelsFile, Origin, read_labels
+from echosight_runtime.files.labels import Entry, LabelsFile, Origin, ReviewedScene, read_labels
 from echosight_runtime.files.readers.files import open_chips
 from echosight_runtime.files.readers.stored import Choice
 
@@ -71,7 +71,7 @@ class Review:
 
     def scenes(self) -> Iterator[MarkedScene]:
         """The scenes with boxes or a whole review, and the rejected chips as background."""
-        whole = {_key(each.source, each.origin) for each in self.saved.reviewed}
+        whole = set(map(self._key, self.saved.reviewed))
         for key, (image, entries) in self._scene_entries().items():
             if scene := self._open(image):
                 try:
@@ -82,15 +82,19 @@ class Review:
                     yield MarkedScene(scene, marks, key in whole)
 
     def _scene_entries(self) -> dict[tuple[object, ...], tuple[_Image, list[Entry]]]:
-        images = {_key(e.source, e.origin): _Image(e.source, e.origin) for e in self.saved.reviewed}
+        images = {self._key(e): _Image(e.source, e.origin) for e in self.saved.reviewed}
         entries = defaultdict(list)
         for entry in self.saved.labels:
-            key = _key(entry.source, entry.origin)
+            key = self._key(entry)
             if entry.verdict == "rejected" or (entry.box and entry.is_object):
                 images.setdefault(key, _Image(entry.source, entry.origin))
             if entry.verdict == "rejected" or entry.box:
                 entries[key].append(entry)
         return {key: (image, entries[key]) for key, image in images.items()}
+
+    def _key(self, image: Entry | ReviewedScene) -> tuple[object, ...]:
+        origin, choice = image.origin, image.origin.choice or self.saved.choice
+        return image.source, origin.chip, origin.window, origin.sequence, choice.array, choice.band
 
     def _located(self, source: str) -> Path:
         return Path(source) if Path(source).exists() else self.path.parent / source
@@ -99,7 +103,7 @@ class Review:
         path, origin = self._located(image.source), image.origin
         try:
             if origin.sequence is None:
-                chip = _from_file(path, origin, self.saved.choice)
+                chip = _from_file(path, origin, origin.choice or self.saved.choice)
             else:
                 chip = _from_log(path, origin.sequence)
             chip = replace(chip, id=origin.chip, **origin.sensor.facts())
@@ -108,10 +112,6 @@ class Review:
             hint = "" if path.exists() else "; enrol from the folder where the run was started"
             self.complain(f"{image.source}: {error}{hint}")
             return None
-
-
-def _key(source: str, origin: Origin) -> tuple[object, ...]:
-    return source, origin.chip, origin.window, origin.sequence
 
 
 def _from_file(path: Path, origin: Origin, choice: Choice) -> Chip:
