@@ -8,6 +8,7 @@ import numpy as np
 from echosight.report.cards import origin_of
 from echosight.report.tiles import level_count
 from echosight_runtime.data.chip import Chip
+from echosight_runtime.data.swath import Swath
 from echosight_runtime.files.labels import Origin
 
 NODE_PX = 32
@@ -30,12 +31,14 @@ class SceneView(msgspec.Struct, frozen=True):
     pixel_m: tuple[float, float] | None
     """Down and across, if the spacing is known."""
     grid: PositionGrid | None
+    overlaps: list[tuple[int, int, int, int]] = []
+    """The parts whose contacts are marked in the strips before and after."""
 
 
 def view_of(scene: Chip, sequence: int | None = None) -> SceneView:
-    return SceneView(
-        origin_of(scene, sequence), level_count(scene.shape), _pixel_m(scene), _grid(scene)
-    )
+    overlaps = scene.geometry.overlaps(scene) if isinstance(scene.geometry, Swath) else []
+    origin = origin_of(scene, sequence)
+    return SceneView(origin, level_count(scene.shape), _pixel_m(scene), _grid(scene), overlaps)
 
 
 def _pixel_m(scene: Chip) -> tuple[float, float] | None:

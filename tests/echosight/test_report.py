@@ -1,6 +1,8 @@
 import csv
 import json
 import shutil
+from contextlib import closing
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import msgspec
@@ -8,20 +10,28 @@ import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
+from sonar_support import simulated, strips
 from support import command, lines
 
 import echosight
 from echosight.batch.given_boxes import GivenBoxes
 from echosight.batch.inputs import Reading
+from echosight.batch.mission import write_mission
 from echosight.batch.run import Run
 from echosight.report.cards import make_card
 from echosight.report.page import ShownContact, Sighting, write_report
+from echosight_runtime.daemon.mission_log import MissionLog
+from echosight_runtime.daemon.models import Models
+from echosight_runtime.daemon.store import Store
+from echosight_runtime.daemon.submission import Submission
 from echosight_runtime.data.chip import Sensor
 from echosight_runtime.detection.cutting import cut_chip
 from echosight_runtime.detection.scene import Detector
+from echosight_runtime.detection.teaching.scenes import Mark
 from echosight_runtime.files.labels import read_labels
 from echosight_runtime.files.readers.stored import Choice
 from echosight_runtime.files.review import Review
+from echosight_simulation.sidescan import Dive
 
 HOSTILE = '=1+"</script><img src=x onerror=alert(1)>]]>'
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
@@ -366,6 +376,32 @@ def test_verdicts_on_one_band_stay_with_it_in_the_report_of_another(
     saved(page, tmp_path)
     taught = {marks[0].kind: scene.image[:, :].max() for scene, marks, _ in marked_scenes(tmp_path)}
     assert taught == pytest.approx({"background": strip.max(), "object": 2 * strip.max()})
+
+
+def open_mission(page, pipeline, folder, scenes, evicted=False):
+    """Logs these strips as the daemon would, and opens their report."""
+    models, path = Models(pipeline.chain, None, Sensor(), Detector()), folder / "mission.sqlite"
+    with closing(Store(path, 2**30, 10)) as store:
+        store.accept([Submission.of(scene, detect=True) for scene in scenes])
+        while jobs := store.claim():
+            store.finish([(job, models.records([job.submission])[0]) for job in jobs])
+        if evicted:
+            store.execute("DELETE FROM pixels")
+    with MissionLog.open(path) as log:
+        write_mission(log, None, folder / "out", pipeline.chain, 5)
+    page.goto((folder / "out/report.html").as_uri())
+
+
+def test_the_overlap_of_a_searched_strip_is_not_background(page, pipeline, tmp_path):
+    strip = strips(simulated(Dive(duration_s=60, samples=600), 10)[1])[0].chip
+    open_mission(page, pipeline, tmp_path, [replace(strip, id="strip")])
+    page.check("#searched")
+    saved(page, tmp_path)
+    [(scene, marks, reviewed)] = marked_scenes(tmp_path)
+    (rows, columns), (_, own) = scene.shape, strip.geometry.own_rows
+    assert reviewed
+    assert own < rows
+    assert Mark((0, own, columns, rows), "undecided") in marks
 
 
 def test_the_reviewed_list_is_exported_with_its_text_as_text(page, survey, tmp_path):

@@ -37,6 +37,14 @@ function paintTiles(pen, tiles, toScreen) {
   }
 }
 
+function paintOverlap(pen, box, toScreen) {
+  const [left, top, right, bottom] = [box.slice(0, 2), box.slice(2)].flatMap(toScreen);
+  pen.fillStyle = "#0b0e12a0";
+  pen.fillRect(left, top, right - left, bottom - top);
+  Object.assign(pen, { fillStyle: "#fff", font: "12px system-ui" });
+  pen.fillText("Review this part in the neighbouring strip", Math.max(left, 0) + 8, (top + bottom) / 2);
+}
+
 /** The address of a contact's picture: its own, or else one cut from its scene. */
 async function contactPicture({ card, sightings: [{ scene, box }] }) {
   if (card) return jpegUrl(card.after ?? card.before);
@@ -60,6 +68,7 @@ function sceneView(scene, index) {
       pen.imageSmoothingEnabled = zoom < 3;
       paintTiles(pen, tilesUnder(index, visible, 0), toScreen); // coarse, while the finer ones decode
       paintTiles(pen, tilesUnder(index, visible, zoom * devicePixelRatio), toScreen);
+      for (const box of scene.view.overlaps) paintOverlap(pen, box, toScreen);
     },
     boxOf: (contact) => contact.sightings.find((sighting) => sighting.scene === index)?.box,
     distanceM: (from, to) => distanceM(scene, from, to),

@@ -49,6 +49,12 @@ class Swath(Settings, frozen=True, omit_defaults=True):
     def owns(self, row: float) -> bool:
         return self.own_rows is None or self.own_rows[0] <= row + 0.5 < self.own_rows[1]
 
+    def overlaps(self, grid: Grid) -> list[tuple[int, int, int, int]]:
+        """Left, top, right and bottom of the parts that the strips before and after answer for."""
+        rows, columns = grid.shape
+        first, stop = self.own_rows or (0, rows)
+        return [(0, top, columns, end) for top, end in ((0, first), (stop, rows)) if top < end]
+
     def across_m(self, grid: Grid, column: float) -> float:
         """Ground range, positive to starboard."""
         return (column - (grid.shape[1] - 1) / 2) * self.pixel_m

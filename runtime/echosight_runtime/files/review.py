@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from echosight_runtime.data.chip import Chip, Sensor
 from echosight_runtime.data.geometry import SideLooking
+from echosight_runtime.data.swath import Swath
 from echosight_runtime.detection.teaching.marks import MarkedScene
 from echosight_runtime.detection.teaching.scenes import Kind, Mark
 from echosight_runtime.errors import InputError
@@ -79,7 +80,7 @@ class Review:
                 except InputError as error:
                     self.complain(f"{self.path}: {error}")
                 else:
-                    yield MarkedScene(scene, marks, key in whole)
+                    yield MarkedScene(scene, marks + _overlaps(scene), key in whole)
 
     def _scene_entries(self) -> dict[tuple[object, ...], tuple[_Image, list[Entry]]]:
         images = {self._key(e): _Image(e.source, e.origin) for e in self.saved.reviewed}
@@ -136,6 +137,12 @@ def _from_log(path: Path, sequence: int) -> Chip:
         if submission := log.submission_of(sequence):
             return submission.chip()
     raise InputError(f"no longer holds the pixels of result {sequence}")
+
+
+def _overlaps(scene: Chip) -> list[Mark]:
+    """An object there has its box in the neighbouring strip, so it must not become background."""
+    boxes = scene.geometry.overlaps(scene) if isinstance(scene.geometry, Swath) else []
+    return [Mark(box, "undecided") for box in boxes]
 
 
 def _mark(entry: Entry, scene: Chip) -> Mark:
