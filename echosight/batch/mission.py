@@ -47,7 +47,7 @@ def write_mission(
                 coverage = Coverage(own.id, own.source, time=own.time, unlocated=EVICTED)
                 folder.journal.add_scene(key, coverage, None, ())
             records = [record for record in stored.records if record.contacts is None]
-            findings += [Finding(record, key, record.id) for record in records]
+            findings += [Finding(record, key, record.id, own.sequence) for record in records]
             for record, card in _cards(image, records, chain) if image else ():
                 folder.journal.add(key, record, card)
         folder.write(findings, sources, merge_m, gallery)

@@ -21,6 +21,7 @@ from echosight_runtime.data.swath import Swath
 from echosight_runtime.files import record_files
 from echosight_runtime.files.atomic import begins_with, refuse_overwriting, whole_file
 from echosight_runtime.files.kml import is_our_kml, write_kml
+from echosight_runtime.files.labels import Origin
 from echosight_runtime.files.map_files import footprint, is_our_geotiff, write_geotiff
 from echosight_runtime.files.readers.stored import Choice
 from echosight_runtime.recognition.gallery import Gallery
@@ -45,6 +46,8 @@ class Finding(NamedTuple):
     key: str
     journal_id: str
     """Its id before a number was added to make that unique."""
+    sequence: int | None = None
+    """In a mission log, that of the chip or strip from which it came."""
 
 
 class ResultsFolder:
@@ -117,7 +120,7 @@ class ResultsFolder:
         """Each scene with its outcome, and each input that failed before it gave one."""
         counts = Counter(map(_scene_of, findings))
         failures: dict[str, dict[str, Record]] = {key: {} for key in sources}
-        for record, key, identity in findings:
+        for record, key, identity, _ in findings:
             if record.error and not record.detection:
                 failures[key][identity] = record
         for key, source in sources.items():
@@ -146,11 +149,15 @@ class ResultsFolder:
 
         def sighting(finding: Finding) -> page.Sighting:
             record, source = finding.record, sources[finding.key]
+            # With no pixels left, a mission's result must still be named in a labels file.
+            gone = Origin(record.scene_id or record.id, sequence=finding.sequence)
             if record.detection:
-                scene = numbers.get(_scene_of(finding))
-                return page.Sighting(record.id, source, scene, record.detection.bounds)
+                scene = scenes.get(_scene_of(finding))
+                origin = None if scene and scene.view else gone
+                number = numbers.get(_scene_of(finding))
+                return page.Sighting(record.id, source, number, record.detection.bounds, origin)
             card = self.journal.card(finding.key, finding.journal_id)
-            return page.Sighting(record.id, source, origin=card.origin if card else None)
+            return page.Sighting(record.id, source, origin=card.origin if card else gone)
 
         for number, (contact, row) in enumerate(zip(contacts, rows, strict=True)):
             seen = [finding_of[id(record)] for record in contact.sightings]

@@ -404,6 +404,18 @@ def test_the_overlap_of_a_searched_strip_is_not_background(page, pipeline, tmp_p
     assert Mark((0, own, columns, rows), "undecided") in marks
 
 
+def test_verdicts_are_saved_though_the_pixels_have_been_evicted(
+    page, pipeline, fleet, rng, tmp_path
+):
+    strip = echosight.Chip(fleet.strip(1, rng)[0], id="strip")
+    open_mission(page, pipeline, tmp_path, [strip], evicted=True)
+    press(page, "j", "x")
+    assert [each.verdict for each in saved(page, tmp_path).labels] == ["rejected"]
+    press(page, "u")
+    load(page, tmp_path / "labels.json")
+    expect(page.locator("#summary")).to_contain_text(" 1 rejected")
+
+
 def test_the_reviewed_list_is_exported_with_its_text_as_text(page, survey, tmp_path):
     page.goto(survey.uri)
     row(page, 1).locator(".label").fill(HOSTILE)

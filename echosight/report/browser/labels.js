@@ -6,7 +6,7 @@ const isSearched = (scene) => work.facts["s" + scene] === true;
 
 function imageKey(source, origin) {
   const { array, band } = origin.choice ?? data.labelsFile.choice;
-  return JSON.stringify([source, origin.chip, origin.sequence, origin.window, array, band]);
+  return JSON.stringify([source, origin.chip, origin.sequence ?? origin.window, array, band]);
 }
 
 function labelsFile() {
