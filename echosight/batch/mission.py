@@ -2,10 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
-
-import msgspec
 
 from echosight.batch.results_folder import Finding, ResultsFolder
 from echosight.report.cards import Card, make_card
@@ -15,12 +12,11 @@ from echosight_runtime.daemon.submission import Submission
 from echosight_runtime.data.chip import Chip, Sensor
 from echosight_runtime.data.coverage import Coverage
 from echosight_runtime.data.records import Record, printable
+from echosight_runtime.detection.cutting import cut_chip
 from echosight_runtime.files.names import DistinctNames
 from echosight_runtime.focus.chips import unchanged
 from echosight_train.progress import progress
 
-SMALLEST_CHIP_PX = 128
-BOXES_A_CHIP = 2
 EVICTED = "its pixels, and its geometry with them, are no longer in the mission log"
 
 
@@ -71,10 +67,4 @@ def _cards(image: Chip, records: list[Record], chain: Chain) -> Iterator[tuple[R
 
 def _round_detection(scene: Chip, record: Record) -> Chip:
     assert record.detection
-    found = record.detection
-    left, top, right, bottom = found.bounds
-    side = round(max(SMALLEST_CHIP_PX, BOXES_A_CHIP * max(right - left, bottom - top)))
-    row, column = (max(0, round(at - side / 2)) for at in (found.row, found.column))
-    pixels = scene.image[row : row + side, column : column + side]
-    detection = msgspec.structs.replace(found, top=row, left=column)
-    return replace(scene, image=pixels, geometry=None, detection=detection)
+    return cut_chip(scene, record.detection.shifted(-scene.origin[0], -scene.origin[1]).bounds)

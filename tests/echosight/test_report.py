@@ -416,6 +416,17 @@ def test_verdicts_are_saved_though_the_pixels_have_been_evicted(
     expect(page.locator("#summary")).to_contain_text(" 1 rejected")
 
 
+def test_a_mission_pictures_its_contacts_as_a_run_does(page, pipeline, fleet, rng, tmp_path):
+    np.save(tmp_path / "a.npy", np.abs(fleet.strip(1, rng)[0]).astype(np.float32))
+    (tmp_path / "a.npy.json").write_text('{"range_direction": "up", "geometry": {"side": "both"}}')
+    open_run(page, pipeline, tmp_path / "a.npy")
+    pictures = "data.contacts.map(each => each.card.before)"
+    assert (expected := page.evaluate(pictures))
+    window = replace(echosight.read(tmp_path / "a.npy")[0], origin=(1000, 30))
+    open_mission(page, pipeline, tmp_path / "log", [window])
+    assert page.evaluate(pictures) == expected
+
+
 def test_the_reviewed_list_is_exported_with_its_text_as_text(page, survey, tmp_path):
     page.goto(survey.uri)
     row(page, 1).locator(".label").fill(HOSTILE)
