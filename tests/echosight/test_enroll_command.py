@@ -89,14 +89,17 @@ def test_a_review_of_a_mission_log_teaches_from_its_stored_strip(tmp_path):
     with MissionLog.open(tmp_path / "mission.sqlite") as log:
         contact = next(record for record in log.all_results() if record.detection)
     row, column = contact.detection.row, contact.detection.column
-    where = {"source": "mission.sqlite", "origin": {"chip": "strip", "sequence": contact.sequence}}
+    origin = {"chip": contact.scene_id, "sequence": contact.sequence}
+    where = {"source": "mission.sqlite", "origin": origin}
     box = (column - 18, row - 18, column + 18, row + 18)
     entry = {"id": contact.id, "verdict": "renamed", "label": "mine", "box": box, **where}
     lost = entry | {"origin": {"chip": "gone", "sequence": 999}}
-    saved = {"version": 2, "labels": [entry, lost], "reviewed": [where]}
+    stale = entry | {"origin": {"chip": "of an earlier dive", "sequence": contact.sequence}}
+    saved = {"version": 2, "labels": [entry, lost, stale], "reviewed": [where]}
     (tmp_path / "labels.json").write_text(json.dumps(saved))
     said = enroll(tmp_path / "labels.json", "--out", tmp_path / "g", status=1)
     assert "no longer holds the pixels of result 999" in said
+    assert "is not the log that was reviewed" in said
     gallery = Gallery.load(tmp_path / "g")
     assert (gallery.classes, [each.reviewed for each in gallery.scenes]) == ({"mine": 1}, [True])
     amplitude, (top, left, rows, columns) = gallery.examples[0].amplitude, gallery.examples[0].box

@@ -106,7 +106,7 @@ class Review:
             if origin.sequence is None:
                 chip = _from_file(path, origin, origin.choice or self.saved.choice)
             else:
-                chip = _from_log(path, origin.sequence)
+                chip = _from_log(path, origin.sequence, origin.chip)
             chip = replace(chip, id=origin.chip, **origin.sensor.facts())
             return chip.with_defaults(**self.sensor.facts())
         except InputError as error:
@@ -130,13 +130,16 @@ def _from_file(path: Path, origin: Origin, choice: Choice) -> Chip:
     raise InputError("has changed since the report was made")
 
 
-def _from_log(path: Path, sequence: int) -> Chip:
+def _from_log(path: Path, sequence: int, identity: str) -> Chip:
     from echosight_runtime.daemon.mission_log import MissionLog
 
     with MissionLog.open(path) as log:
-        if submission := log.submission_of(sequence):
-            return submission.chip()
-    raise InputError(f"no longer holds the pixels of result {sequence}")
+        submission = log.submission_of(sequence)
+    if submission is None:
+        raise InputError(f"no longer holds the pixels of result {sequence}")
+    if submission.id != identity:
+        raise InputError(f"is not the log that was reviewed: result {sequence} is not {identity}")
+    return submission.chip()
 
 
 def _overlaps(scene: Chip) -> list[Mark]:
