@@ -64,7 +64,8 @@ class Run:
 
         findings, numbered, names = [], UniqueIds(), DistinctNames()
         with closing(ResultsFolder(out, files)) as folder:
-            filings = {path: _Filing(folder, self._key(path), names(path.stem)) for path in files}
+            named = ((path, names(path.stem)) for path in files)
+            filings = {path: _Filing(folder, self._key(path, name), name) for path, name in named}
             for key, record in self._journalled(filings):
                 findings.append(Finding(numbered(record), key, record.id))
                 yield findings[-1].record
@@ -151,8 +152,8 @@ class Run:
             except InputError as error:
                 yield failure(Path(scene.source or ""), error, scene.id)
 
-    def _key(self, path: Path) -> str:
-        """Changes with the file, the models and the options."""
+    def _key(self, path: Path, name: str) -> str:
+        """Changes with the file, the name of its maps, the models and the options."""
         bundle, states = self.chain.bundle, []
         with suppress(OSError, InputError):  # reading it will fail too, and say why
             for found in map(Path.stat, files_behind(path)):
@@ -165,7 +166,8 @@ class Run:
             self.two_sided,
             bool(self.boxes),
         )
-        return hashlib.sha256(ascii((str(path), states, models, options)).encode()).hexdigest()
+        told = str(path), name, states, models, options
+        return hashlib.sha256(ascii(told).encode()).hexdigest()
 
 
 class UniqueIds:

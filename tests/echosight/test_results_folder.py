@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from PIL import Image
+from sonar_support import simulated
 from support import command, lines, points
 
 from echosight import Chip, Position
@@ -17,7 +18,9 @@ from echosight.batch.inputs import Reading
 from echosight.batch.run import Run
 from echosight.report import page
 from echosight.report.tiles import TILE_PX, level_count, scene_tiles
+from echosight_runtime.detection.scene import Detector
 from echosight_runtime.files.names import DistinctNames
+from echosight_simulation.xtf_writer import write_xtf
 
 KML = {"k": "http://www.opengis.net/kml/2.2"}
 
@@ -69,6 +72,17 @@ def test_overlapping_lines_give_one_contact_list_and_prove_their_coverage(
     )
     assert marks[10].findtext("k:name", "", KML) == "in/b & <c>.npy"
     assert "b &amp; &lt;c&gt;" in marks[10].findtext("k:description", "", KML)
+
+
+def test_lines_of_one_name_keep_a_map_each_when_one_is_added_later(tmp_path, pipeline):
+    files = [tmp_path / day / "line.xtf" for day in ("day1", "day2")]
+    for path in files:
+        path.parent.mkdir()
+        write_xtf(path, simulated()[1][:100])
+    for given in (files[1:], files):
+        list(Run(pipeline.chain, None, Reading(), Detector()).records(given, tmp_path / "o"))
+    maps = [each["properties"]["geotiff"] for each in features(tmp_path / "o/coverage.geojson")]
+    assert maps == ["lines/line.tif", "lines/line~2.tif"]
 
 
 def test_boxes_must_exist_for_some_scene(tmp_path, rng):
