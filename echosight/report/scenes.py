@@ -10,8 +10,10 @@ from echosight.report.tiles import level_count
 from echosight_runtime.data.chip import Chip
 from echosight_runtime.data.swath import Swath
 from echosight_runtime.files.labels import Origin
+from echosight_runtime.measuring.ground import Ground
 
 NODE_PX = 32
+SWATH_NODE_PX = 16
 MAX_NODES = 4096
 MAX_NODES_ACROSS = 33
 
@@ -46,14 +48,20 @@ def _pixel_m(scene: Chip) -> tuple[float, float] | None:
     return spacing[::-1] if spacing and scene.range_direction in ("left", "right") else spacing
 
 
-def _grid(scene: Chip) -> PositionGrid | None:
+def _node_counts(scene: Chip) -> tuple[int, int]:
     """A long strip gets most of its nodes along its length, where the track bends."""
-    if scene.geometry is None:
-        return None
+    if isinstance(Ground.of(scene).geometry, Swath):  # each row is straight, but lies its own way
+        return math.ceil(scene.shape[0] / SWATH_NODE_PX) + 1, 2
     short, long = (math.ceil(side / NODE_PX) + 1 for side in sorted(scene.shape))
     short = min(short, MAX_NODES_ACROSS, max(9, MAX_NODES // long))
     long = min(long, MAX_NODES // short)
-    rows, columns = (long, short) if scene.shape[0] >= scene.shape[1] else (short, long)
+    return (long, short) if scene.shape[0] >= scene.shape[1] else (short, long)
+
+
+def _grid(scene: Chip) -> PositionGrid | None:
+    if scene.geometry is None:
+        return None
+    rows, columns = _node_counts(scene)
     positions = [
         scene.geometry.locate(scene, row, column)
         for row in np.linspace(0, scene.shape[0] - 1, rows).tolist()

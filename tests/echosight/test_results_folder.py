@@ -17,7 +17,9 @@ from echosight import Chip, Position
 from echosight.batch.inputs import Reading
 from echosight.batch.run import Run
 from echosight.report import page
+from echosight.report.scenes import view_of
 from echosight.report.tiles import TILE_PX, level_count, scene_tiles
+from echosight_runtime.data.swath import Pose, Swath
 from echosight_runtime.detection.scene import Detector
 from echosight_runtime.files.names import DistinctNames
 from echosight_simulation.xtf_writer import write_xtf
@@ -162,6 +164,20 @@ def test_each_level_of_tiles_is_the_whole_scene(shape):
             )
         assert np.abs(np.asarray(joined) - expected).max() < 12
     assert [tile.level for tile in tiles].count(level) == 1
+
+
+def test_the_page_can_place_any_pixel_of_an_hour_of_turning_sonar_line():
+    rows, start, poses = 108_000, Position(50, -4), []
+    for row in range(0, rows, 8):
+        heading = np.degrees(0.05 * row / 30)  # round a circle of 30 m
+        at = start.moved_along(heading, 0, -30)
+        poses.append(Pose(row, at.latitude, at.longitude, heading % 360, 5, 30, 30))
+    pixels = np.broadcast_to(np.uint16(1), (rows, 1200))
+    scene = Chip(pixels, geometry=Swath(pixel_m=0.05, poses=poses))
+    grid = view_of(scene).grid
+    halfway = Position(*grid.places[0]).toward(Position(*grid.places[grid.columns]), 0.5)
+    truth = scene.geometry.locate(scene, (rows - 1) / (grid.rows - 1) / 2, 0)
+    assert halfway.distance_m(truth) < 0.1
 
 
 def test_a_report_with_too_many_pixels_loses_detail_evenly(monkeypatch):
