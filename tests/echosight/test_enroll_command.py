@@ -1,5 +1,6 @@
 import json
 import shutil
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -10,6 +11,9 @@ from typer.testing import CliRunner
 from echosight import Gallery, InputError
 from echosight.cli.enroll import app
 from echosight_runtime.daemon.mission_log import MissionLog
+from echosight_runtime.data.chip import Sensor
+from echosight_runtime.files.readers import npy
+from echosight_runtime.files.review import Review
 
 FROZEN = ROOT / "tests/frozen"
 
@@ -104,6 +108,19 @@ def test_a_review_of_a_mission_log_teaches_from_its_stored_strip(tmp_path):
     assert (gallery.classes, [each.reviewed for each in gallery.scenes]) == ({"mine": 1}, [True])
     amplitude, (top, left, rows, columns) = gallery.examples[0].amplitude, gallery.examples[0].box
     assert amplitude[top : top + rows, left : left + columns].max() == 1
+
+
+def test_a_stack_is_opened_once_for_all_its_verdicts(tmp_path, rng, monkeypatch):
+    np.save(tmp_path / "a.npy", stack := rng.random((5, 32, 32)))
+    labels = [
+        {"id": str(n), "source": "a.npy", "origin": {"chip": f"a.npy#{n}"}, "label": "drum"}
+        for n in range(5)
+    ]
+    (tmp_path / "labels.json").write_text(json.dumps({"version": 2, "labels": labels}))
+    monkeypatch.setattr(npy, "read", read := Mock(wraps=npy.read))
+    chips = Review.read(tmp_path / "labels.json", Sensor(), pytest.fail).chips()
+    assert np.allclose([each.chip.image[:, :] for each in chips], stack)
+    assert read.call_count == 1
 
 
 def test_nothing_but_a_gallery_is_replaced_and_that_is_set_aside(tmp_path, fleet, rng):

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,6 +44,8 @@ class Review:
     sensor: Sensor
     complain: Callable[[str], None]
     """Told of each entry whose pixels cannot be had."""
+    open_file: Callable[..., list[Chip]] = field(default_factory=lambda: lru_cache(2)(open_chips))
+    """The entries of one file come together, and a stack or a recording is slow to open."""
 
     @classmethod
     def read(cls, path: Path, sensor: Sensor, complain: Callable[[str], None]) -> "Review":
@@ -104,7 +107,7 @@ class Review:
         path, origin = self._located(image.source), image.origin
         try:
             if origin.sequence is None:
-                chip = _from_file(path, origin, origin.choice or self.saved.choice)
+                chip = _from_file(self.open_file, path, origin, origin.choice or self.saved.choice)
             else:
                 chip = _from_log(path, origin.sequence, origin.chip)
             chip = replace(chip, id=origin.chip, **origin.sensor.facts())
@@ -115,16 +118,18 @@ class Review:
             return None
 
 
-def _from_file(path: Path, origin: Origin, choice: Choice) -> Chip:
+def _from_file(
+    open_file: Callable[..., list[Chip]], path: Path, origin: Origin, choice: Choice
+) -> Chip:
     geometry = SideLooking(side="both") if origin.two_sided else None
-    chips = open_chips(path, choice, geometry=geometry)
+    chips = open_file(path, choice, geometry=geometry)
     number = origin.chip.rpartition("#")[2] if len(chips) > 1 else "0"
     if number.isdecimal() and int(number) < len(chips):
         chip = chips[int(number)]
         if origin.window in (None, (*chip.origin, *chip.shape)):
             return chip
         part = replace(choice, window=origin.window)
-        chip = open_chips(path, part, geometry=geometry)[int(number)]
+        chip = open_file(path, part, geometry=geometry)[int(number)]
         if origin.window == (*chip.origin, *chip.shape):
             return chip
     raise InputError("has changed since the report was made")
