@@ -37,6 +37,7 @@ class Sending:
     _annotations: Annotations = field(default_factory=Annotations)
     _drawn: dict[str, list[Annotation]] = field(default_factory=dict)
     _paths: dict[str, Path] = field(default_factory=dict)
+    _sidecar_ids: set[str] = field(default_factory=set)
     _failures: list[Record] = field(default_factory=list)
 
     @property
@@ -59,16 +60,14 @@ class Sending:
         outdated, sound = 0, []
         for record in self._awaited(missions, after):
             is_old = (record.sequence or 0) <= health.results
-            outdated += is_old and (record.bundle, record.gallery) != (
-                health.bundle,
-                health.gallery,
-            )
+            outdated += is_old and record.id in self._sidecar_ids
             sound += [record.id] * (record.id in missions and not record.error)
             yield record
         if outdated:
             self.say(
-                f"{outdated} of these results were stored earlier, under other models, and their "
-                "sidecars give their ids; for new ones, change the ids or run `echosight mission`"
+                f"{outdated} of these results were stored earlier, under ids that their sidecars "
+                "give, and know of no later change to models, time or place; for new ones, "
+                "change the ids or run `echosight mission`"
             )
         for some in _in_requests(sound, {}) if self.label else ():
             self.client.enroll(some, self.label or "")
@@ -140,6 +139,9 @@ class Sending:
         header = with_defaults(submission.header, self.metadata)
         chip, identity = replace(chip, **header.facts()), submission.id
         if not identity.startswith(printable(str(path))):  # its sidecar names it
+            if (earlier := self._paths.get(identity, path)) != path:
+                raise InputError(f"its sidecar gives it the id that {earlier} has")
+            self._sidecar_ids.add(identity)
             return chip
         checksum = zlib.crc32(msgspec.json.encode([header, setup]), zlib.crc32(submission.pixels))
         return replace(chip, id=f"{identity}:{checksum:08x}")

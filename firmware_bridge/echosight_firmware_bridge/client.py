@@ -15,8 +15,8 @@ from echosight_firmware_bridge import wire
 from echosight_firmware_bridge.endpoints import Endpoint
 from echosight_runtime.daemon.folder import default_folder
 from echosight_runtime.daemon.health import Health
-from echosight_runtime.daemon.ping_batch import DEFAULT_STREAM, PingBatch, in_batches
-from echosight_runtime.daemon.submission import MAX_PIXEL_BYTES, Ack, Submission
+from echosight_runtime.daemon.ping_batch import DEFAULT_STREAM, PingBatch, PingsHeader, in_batches
+from echosight_runtime.daemon.submission import MAX_PIXEL_BYTES, Ack, ChipHeader, Submission
 from echosight_runtime.data.chip import Box, Chip
 from echosight_runtime.data.records import Record
 from echosight_runtime.errors import EchoSightError, InputError, describe
@@ -186,7 +186,7 @@ class Client:
     def encode(self, chip: Chip, detect: bool = False, example: bool = False) -> tuple[int, bytes]:
         """A chip's request number and message, for callers that keep their own schedule."""
         submission, number = Submission.of(chip, detect, example), next(self._numbers)
-        return number, wire.encode(
+        return number, _message(
             msgspec.structs.replace(submission.header, request=number), submission.pixels
         )
 
@@ -200,7 +200,7 @@ class Client:
         """Likewise. To keep a stream in order, wait for each answer before sending more of it."""
         batch, number = PingBatch.of(pings, str(stream), bool(end), sonar), next(self._numbers)
         header = msgspec.structs.replace(batch.header, request=number)
-        return number, wire.encode(header, batch.samples)
+        return number, _message(header, batch.samples)
 
     def post(self, message: bytes) -> bool:
         """Send without waiting. False if there is no connection or no room."""
@@ -242,7 +242,9 @@ class Client:
                 len(waiting) < WINDOW
                 and sum(len(p.message) for p in waiting.values()) < MAX_PIXEL_BYTES
             ):
-                if (item := next(source, None)) is None:
+                asked, item = time.monotonic(), next(source, None)
+                progress += time.monotonic() - asked  # a slow source is no silence of the daemon's
+                if item is None:
                     break
                 try:
                     number, message = encode(item)
@@ -294,11 +296,7 @@ class Client:
     ) -> Answer:
         """With `patience_s`, ask only once: the request takes long, and must not pile up."""
         number, timeout_s = next(self._numbers), patience_s or self.timeout_s
-        pending = _Pending(wire.encode(msgspec.structs.replace(request, request=number)))
-        if len(pending.message) > wire.MAX_HEADER_BYTES:
-            raise InputError(
-                f"the request is past the limit of {wire.MAX_HEADER_BYTES:,} bytes; ask in parts"
-            )
+        pending = _Pending(_message(msgspec.structs.replace(request, request=number)))
         deadline, obstacle = time.monotonic() + timeout_s, None
         while time.monotonic() < deadline:
             if not (patience_s and pending.due):
@@ -311,8 +309,23 @@ class Client:
                 obstacle = getattr(reply, "detail", None)
                 if patience_s or not getattr(reply, "retry_after_s", None):
                     raise InputError(obstacle or "the daemon refused")
+            if patience_s and pending.due and not self.socket.poll(0, zmq.POLLIN | zmq.POLLOUT):
+                obstacle = "the daemon stopped before it answered; ask again"
+                break
         reason = obstacle or f"no answer in {timeout_s:g} s; is the daemon running?"
         raise NoAnswerError(f"{self.endpoint.address}: {reason}")
+
+
+def _message(
+    header: ChipHeader | PingsHeader | wire.Request, payload: bytes | memoryview = b""
+) -> bytes:
+    """The daemon reads nothing of too long a header, so could not say what it was refusing."""
+    message = wire.encode(header, payload)
+    if len(message) - len(payload) > wire.MAX_HEADER_BYTES:
+        raise InputError(
+            f"its header is past the limit of {wire.MAX_HEADER_BYTES:,} bytes; send it in parts"
+        )
+    return message
 
 
 def _edges(box: Iterable[Any]) -> Box:

@@ -7,8 +7,10 @@ import shutil
 import socket
 import subprocess
 import sys
+import time
 from itertools import islice
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,11 +19,13 @@ from support import command, eventually, lines
 
 from echosight import Chip, Client, InputError, Navigation, SideLooking
 from echosight_firmware_bridge import wire
+from echosight_firmware_bridge.client import NoAnswerError
 from echosight_firmware_bridge.contact import Contact
 from echosight_firmware_bridge.endpoints import make_keys
 from echosight_firmware_bridge.hil.daemon_process import DaemonProcess
 from echosight_runtime.daemon.health import LinkStates
 from echosight_runtime.daemon.mission_log import MissionLog
+from echosight_runtime.data.swath import Pose, Swath
 
 
 def results(client, count, after=0):
@@ -159,6 +163,32 @@ def test_a_subscriber_and_the_field_examples_outlast_a_destroyed_log(start, stat
     assert (state / "damaged-1/mission.sqlite").read_bytes() == junk
 
 
+def test_a_client_neither_invents_a_silence_nor_waits_through_a_real_one(start, chips, monkeypatch):
+    daemon, client = start()
+    poses = [Pose(n / 7, 51 + n / 7e5, -1 - n / 7e5, 1 / 7, 3, 9, 9) for n in range(2000)]
+    line = Chip(np.ones((16000, 8), "u1"), id="line", geometry=Swath(pixel_m=0.1, poses=poses))
+    [ack] = client.send([line], detect=True)
+    assert "send it in parts" in ack.detail
+
+    def then_a_quiet_hour():
+        yield from chips(1)
+        clock = SimpleNamespace(monotonic=lambda: time.monotonic() + 3600)
+        monkeypatch.setattr("echosight_firmware_bridge.client.time", clock)
+
+    assert [ack.status for ack in client.send(then_a_quiet_hour())] == ["stored"]
+
+    def post_and_crash(message):
+        if b'"mission"' not in message:
+            return Client.post(client, message)
+        daemon.kill()
+        return True
+
+    monkeypatch.setattr(client, "post", post_and_crash)
+    monkeypatch.setattr("echosight_firmware_bridge.client.CHANGE_TIMEOUT_S", 20)
+    with pytest.raises(NoAnswerError, match="stopped before it answered"):
+        client.start_mission()
+
+
 def test_an_address_in_use_is_never_taken_over(start, state):
     _, client = start()
     (state / "notes").write_text("mine")
@@ -233,9 +263,16 @@ def test_send_never_gives_a_stale_answer_and_examples_are_no_contacts(start, sta
 
     Path(f"{path}.json").write_text(json.dumps({"id": "mine"}))
     assert send()["mission"] == "1"
+    Path(f"{path}.json").write_text(json.dumps({"id": "mine", "time": 9}))
+    np.save(twin := state / "b.npy", fleet.chip("dozer", rng))
+    shutil.copy(f"{path}.json", f"{twin}.json")
+    again = command("send", path, twin, "--address", client.endpoint.address, status=1)
+    assert "1 of these results were stored earlier" in again.stderr
+    assert {line["source"]: "error" in line for line in lines(again)} == {
+        str(path): False,
+        str(twin): True,
+    }
     client.enroll(["mine"], "box")
-    again = command("send", path, "--address", client.endpoint.address)
-    assert "stored earlier, under other models" in again.stderr
     assert "dive" in command("mission", "dive", "--address", client.endpoint.address).stdout
     assert (send()["mission"], send()["nearest"]) == ("dive", "box")
 

@@ -89,6 +89,14 @@ def test_whatever_pings_raise_is_their_error_and_the_stream_goes_on(state, pings
     assert len(make_strips(state, [PingBatch.of(pings[9:99], "s", end=True)])[0]) == 1
 
 
+def test_pings_that_give_no_strip_get_an_error_and_a_bare_end_gets_none(state, pings):
+    in_milliseconds = [replace(ping, time=250.0 * n, fix=None) for n, ping in enumerate(pings[:99])]
+    batches = [PingBatch.of(some, "s", end=True) for some in (in_milliseconds, [])]
+    made, [failure], held = make_strips(state, batches)
+    assert (made, held) == ([], 0)
+    assert failure.error.startswith("99 pings gave no strip: they cover too little ground")
+
+
 def test_a_sonar_that_stands_still_cannot_fill_the_log(state, pings):
     still = [replace(ping, time=n / 9, fix=None) for n, ping in enumerate(pings * 3)]
     place = {"latitude": 1, "longitude": 1, "heading_deg": 0, "speed_m_s": 0}

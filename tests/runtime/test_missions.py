@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from support import ROOT
 
-from echosight import Chip, Gallery, InputError, Sonar
+from echosight import Chip, Gallery, InputError, Ping, Sonar
 from echosight_runtime.daemon.mission_log import MissionLog
 from echosight_runtime.daemon.model_manager import ModelManager
+from echosight_runtime.daemon.ping_batch import PingBatch
 from echosight_runtime.daemon.ping_store import PingStore
 from echosight_runtime.daemon.settings import DaemonSettings
 from echosight_runtime.daemon.store import Store
@@ -94,6 +95,16 @@ def test_a_request_for_a_mission_may_be_repeated_but_a_name_may_not(state):
             store.start_mission("2")
     with opened(state) as store:
         assert store.current.name == "5"
+
+
+def test_a_mission_that_has_taken_anything_gives_way_to_the_next(state):
+    with opened(state) as store:
+        PingStore(store, Sonar()).accept(PingBatch.of([Ping(1, 20, np.ones(16), None)], "s"))
+        assert store.start_mission(None).name == "2"
+        store.accept([chip("a")])
+        with store.transaction(synced=False):  # the end of a line, which keeps its own mission
+            store.insert(chip("s/0/0"), 0, "1")
+        assert store.start_mission(None).name == "3"
 
 
 def test_the_same_pixels_described_differently_are_no_duplicate(state):

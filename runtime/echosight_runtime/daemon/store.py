@@ -123,11 +123,15 @@ class Store(MissionLog):
             self.committed = self._totals()
 
     def start_mission(self, name: str | None) -> Mission:
-        """Asking again changes nothing: neither by the same name, nor with none and no chips."""
+        """Asking again changes nothing: neither by the same name, nor with none and no inputs."""
         with self.transaction(synced=True):
             mission, names = self.current, {each.name for each in self.missions()}
-            latest = self._one("SELECT mission FROM chips ORDER BY number DESC LIMIT 1")
-            if name == mission.name or (name is None and latest != mission.name):
+            query = (
+                "SELECT 1 FROM ping_requests WHERE mission = ? "
+                "UNION ALL SELECT 1 FROM chips WHERE mission = ? LIMIT 1"
+            )
+            is_empty = not self._all(query, mission.name, mission.name)
+            if name == mission.name or (name is None and is_empty):
                 return mission
             if name in names:
                 raise InputError(f"there has already been a mission {name!r}; choose another name")

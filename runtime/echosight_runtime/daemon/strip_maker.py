@@ -19,7 +19,7 @@ from echosight_runtime.daemon.submission import Submission
 from echosight_runtime.daemon.worker import MAX_ATTEMPTS
 from echosight_runtime.data.records import Record, failure_record
 from echosight_runtime.errors import EchoSightError, InputError, describe
-from echosight_runtime.sonar.lines import Restart
+from echosight_runtime.sonar.lines import LONGEST_PAUSE_S, Restart
 from echosight_runtime.sonar.pings import Sonar
 from echosight_runtime.sonar.strips import Checkpoint, Strip, StripBuilder
 
@@ -150,7 +150,14 @@ class StripMaker:
     def _end(self, stream: Stream) -> None:
         if line := self._lines.get(stream):
             with self._guarded(stream, line):
-                self._close(stream, line, line.builder.finish() if line.builder else [])
+                strips = line.builder.finish() if line.builder else []
+                checkpoint = line.bookmark.checkpoint
+                if line.next_ping > checkpoint.ping and not (strips or checkpoint.number):
+                    raise InputError(
+                        "they cover too little ground; either the sonar was not moving, or their "
+                        f"times, which are in seconds, are over {LONGEST_PAUSE_S:g} apart"
+                    )
+                self._close(stream, line, strips)
 
     def _close(self, stream: Stream, line: _Line, strips: list[Strip]) -> None:
         number = strips[-1].line if strips else line.bookmark.checkpoint.restart.line
