@@ -128,6 +128,7 @@ def _scene_data(scene: ShownScene, finest: int) -> dict[str, Any]:
         "id": coverage.id,
         "source": scene.source,
         "error": coverage.error,
+        "unlocated": coverage.unlocated,
         "outlines": [ring(outline) for outline in coverage.footprint],
         "view": scene.view,
         "finest": finest if finest < len(scene.level_bytes) else None,

@@ -526,8 +526,8 @@ def test_a_review_of_ten_real_scenes_finds_more_in_others(page, data, tmp_path):
     reviewed, others = chosen("train", 10), chosen("test", 60)
     contacts = list(enumerate(run(reviewed, "--out", "out"), 1))
     page.goto((tmp_path / "out/report.html").as_uri())
-    for name, truths in reviewed.items():
-        page.select_option("#view", label=name)
+    for index, (name, truths) in enumerate(reviewed.items()):
+        page.select_option("#view", index=index)
         missed = list(truths)
         for number, box in ((number, box) for number, (source, box) in contacts if source == name):
             if truth := next((each for each in missed if overlap(box, each) >= 0.6), None):

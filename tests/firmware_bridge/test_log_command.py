@@ -53,6 +53,12 @@ def test_a_released_log_gives_a_report_and_its_gallery(released, tmp_path):
     assert [scene["finest"] for scene in shown["scenes"]] == [0]
 
 
+def test_a_released_log_is_listed_as_it_was_then(released):
+    assert (
+        command("log", released).stdout == (ROOT / "tests/frozen/mission-1/log.jsonl").read_text()
+    )
+
+
 def test_a_replay_changes_no_more_than_it_ran(released, gallery_file):
     done = command("log", released, "--gallery", gallery_file)
     replayed, changed = map(int, re.search(r"(\d+) replayed, of which (\d+)", done.stderr).groups())

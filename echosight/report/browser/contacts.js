@@ -24,6 +24,7 @@ function drawnContact(key, { scene: index, box, number }) {
   const row = {
     id, number, source: scene.source, sightings: 1,
     latitude: place?.[0], longitude: place?.[1], row: cornerY + y - 0.5, column: cornerX + x - 0.5,
+    unlocated: place ? undefined : scene.unlocated ?? "the scene's navigation gives no place there",
     length_px: Math.max(right - left, bottom - top), width_px: Math.min(right - left, bottom - top),
     length_m: metres(Math.max), width_m: metres(Math.min),
     box_left: cornerX + left, box_top: cornerY + top, box_right: cornerX + right, box_bottom: cornerY + bottom,

@@ -67,7 +67,7 @@ async function asSheet(list) {
       cell(String(row.number)),
       cell(src && element("img", { src, alt: "" })),
       cell(element("b", {}, row.label ?? "unknown"), note(row.verdict), note(row.id)),
-      cell(placeText(placeOfContact(contact)) ?? "no position", note(row.time && new Date(1e3 * row.time).toISOString())),
+      cell(placeText(placeOfContact(contact)) ?? "no position", note(row.unlocated), note(row.time && new Date(1e3 * row.time).toISOString())),
       cell(sizeText(contact)),
       cell(row.comment)));
   }

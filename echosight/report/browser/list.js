@@ -111,7 +111,8 @@ function tableRow(contact, colourOf) {
   const about = element("td", { className: "about" },
     element("span", { className: "number" }, String(row.number)), " ", note(row.id),
     note(sizeText(contact)),
-    element("small", { title: row.unlocated ?? "" }, placeText(placeOfContact(contact)) ?? (!row.error && "no position")),
+    element("small", { title: row.unlocated ?? "" }, !row.error && (placeText(placeOfContact(contact)) ?? "no position")),
+    element("small", { className: "unlocated" }, row.unlocated),
     note(row.score !== undefined && `object: ${percent(row.score)}`),
     note(row.sightings > 1 && `seen ${row.sightings} times`));
   const cells = row.error ? [element("td", { colSpan: 4, className: "error" }, row.error)] : [

@@ -138,7 +138,7 @@ function readName(typed) {
   const text = typed.normalize("NFC").trim().replace(/\s+/g, " "), classes = allClasses();
   const known = classes.includes(text) ? text : classes.find((name) => folded(name) === folded(text));
   if (known !== undefined) return { label: known };
-  if (["", "unknown", "unnamed"].includes(folded(text))) return { label: null };
+  if (["", "?", "-", "unknown", "unnamed"].includes(folded(text))) return { label: null };
   const near = classes.map((name) => [editDistance(folded(name), folded(text)), name]).sort((a, b) => a[0] - b[0])[0];
   return { label: text, isNew: true, similar: near?.[0] <= 2 ? near[1] : null };
 }

@@ -57,11 +57,14 @@ async function contactPicture({ card, sightings: [{ scene, box }] }) {
   return canvas.toDataURL("image/jpeg");
 }
 
+/** A menu cuts off the end of a long path, which is the part that tells scenes apart. */
+const fileFirst = (id) => (id.length > 36 ? id.replace(/^(.+)[\\/]([^\\/]+)$/, "$2, in $1") : id);
+
 function sceneView(scene, index) {
   const reduced = scene.finest === null ? "no room for a picture" : scene.finest && `shown at 1/${2 ** scene.finest}`;
   return {
     scene: index,
-    name: scene.id + (reduced ? ` (${reduced})` : ""),
+    name: fileFirst(scene.id) + (reduced ? ` (${reduced})` : ""),
     size: sceneSize(scene),
     closest: 32,
     paint(pen, visible, zoom, toScreen) {

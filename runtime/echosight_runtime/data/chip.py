@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 import numpy as np
-from msgspec import Meta
+from msgspec import Meta, field
 
 from echosight_runtime.arrays import Array
 from echosight_runtime.data.geometry import Corners, Direction, Geometry, Position, SideLooking
@@ -30,7 +30,7 @@ MAX_CHIP_PIXELS = 2**26
 """8,192 x 8,192. Larger images are scenes, which only detection reads, a tile at a time."""
 
 
-class Detection(msgspec.Struct, frozen=True):
+class Detection(msgspec.Struct, frozen=True, omit_defaults=True):
     """Where in its scene an object was found, and its size."""
 
     row: float
@@ -38,12 +38,13 @@ class Detection(msgspec.Struct, frozen=True):
     length_px: float
     width_px: float
     contrast_db: float
-    top: int = 0
-    left: int = 0
+    # A default that comes from a factory is written all the same, as programs expect of these.
+    top: int = field(default_factory=int)
+    left: int = field(default_factory=int)
     """Where in the scene the chip begins."""
-    length_m: float | None = None
-    width_m: float | None = None
-    position: Position | None = None
+    length_m: float | None = field(default_factory=lambda: None)
+    width_m: float | None = field(default_factory=lambda: None)
+    position: Position | None = field(default_factory=lambda: None)
     box: Box | None = None
     """In the scene's own pixels. Results stored by 0.1.0 have none, and no score."""
     score: float | None = None

@@ -18,7 +18,7 @@ from echosight_runtime.files.labels import Entry, LabelsFile, Origin, ReviewedSc
 from echosight_runtime.files.readers.files import open_chips
 from echosight_runtime.files.readers.stored import Choice
 
-NOT_NAMES = {"", "?", "-", "unknown"}
+NOT_NAMES = {"", "?", "-", "unknown", "unnamed"}
 
 
 class LabelledChip(NamedTuple):
