@@ -49,6 +49,13 @@ def test_a_blur_of_hundreds_of_pixels_comes_out(pipeline, rng):
     assert np.median(ours / true) > 0.9
 
 
+@pytest.mark.parametrize("strength", [300, 3000])
+def test_a_lone_bright_reflector_is_focused(pipeline, rng, strength):
+    sharp = points((96, 320), rng, count=1, strength=strength)
+    [focused] = pipeline.focus([defocused(sharp, 20)], **UP)
+    assert coherence(focused.image, sharp) > 0.98
+
+
 def test_the_reported_phase_is_the_vibration_that_was_put_in(pipeline, rng):
     sharp = points((96, 512), rng, count=200)
     vibration = 0.9 * np.cos(2 * np.pi * 37 * fft.fftfreq(512))

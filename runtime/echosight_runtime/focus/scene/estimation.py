@@ -27,7 +27,6 @@ from echosight_runtime.focus.scene.whole_aperture import unshifted, whole_apertu
 SHORTEST_APERTURE_PX = 160  # tiles see as much of any shorter line
 LONGEST_CHIP_PX = 256  # up to this, no time goes on a probe of whole lines
 TILE_REACH_PX = 16  # a tile that finds a longer blur has seen only a part of it
-SIGNIFICANT_NATS = 50.0
 OVERWHELMING_NATS = 1000.0  # after which the judge need only lean the same way
 FAVOURED = Gate(probability=0.5, gain=0.02)
 PLAIN_LOSS = 0.1  # more than the objects' own phases, which the strict gate is for, could mimic
@@ -108,7 +107,7 @@ def _applied(scene: Scene, by_tiles: Correction | None, error: PhaseError) -> Es
 def _whole_aperture(scene: Scene, rival: PhaseError, loop: Loop) -> Estimate | None:
     error, gain_nats = whole_aperture_error(scene, rival.common)
     # Under a long blur tiles also misplace the scene, so they are then no rival.
-    if gain_nats < SIGNIFICANT_NATS and rival.reach_px <= TILE_REACH_PX:
+    if gain_nats <= 0 and rival.reach_px <= TILE_REACH_PX:
         return None
     error = unshifted(error, scene)
     corrected = error.removed_from(scene.image, scene.carrier.phasors, scene.rows)

@@ -21,6 +21,8 @@ RIPPLE_STEPS = 3
 SETTLED_RAD = 0.04
 RANGE_PENALTIES = (0, 0.1, 1, 4)  # for each polynomial in range, from the constant up
 SMALLEST_RANGE_CHANGE_RAD = 0.1  # rms; the objects' own phases mimic less than this
+NOISE_NATS = 50.0  # what fitting noise may gain, unless the lines are bright
+BRIGHT_INFORMATION = 8000.0  # a line; that of a point about 38 dB above its clutter
 NOISE_NATS_A_PIXEL = 0.6  # the longer a blur, the more ways it has to fit noise
 AGREEING_SHARE = 0.6
 
@@ -41,7 +43,9 @@ def whole_aperture_error(scene: Scene, rival: FloatArray) -> Proposal:
     error, cost = _refined(lines, rows, terms, phase)
     if cost.total > rival_nats:
         error, cost = _refined(lines, rows, terms, rival)
-    return Proposal(error, rival_nats - cost.total - NOISE_NATS_A_PIXEL * error.reach_px)
+    faint = cost.information < BRIGHT_INFORMATION * lines.weights.sum()
+    noise_nats = (NOISE_NATS if faint else 0) + NOISE_NATS_A_PIXEL * error.reach_px
+    return Proposal(error, rival_nats - cost.total - noise_nats)
 
 
 def _refined(
