@@ -87,4 +87,6 @@ def _median_ms(action: Callable[[], object]) -> float:
         began = time.perf_counter()
         action()
         seconds.append(time.perf_counter() - began)
+        if sum(seconds) > 1:  # on a slow machine, a few runs will do
+            break
     return round(1e3 * float(np.median(seconds)), 3)

@@ -60,7 +60,7 @@ def _focus_along(chip: Chip, direction: Direction, loop: Loop) -> tuple[float, F
     inside = pixels.values[bounds]
     axis = 0 if direction in ("left", "right") else 1
     gaps = 0 if pixels.missing is None else int(pixels.missing.sum())
-    reason = _obstacle(chip, inside)
+    reason = obstacle(chip, *inside.shape) or ("the chip is empty" if _is_flat(inside) else None)
     better = None if reason else refocus_image(inside, loop)
     if better is None:
         return 0.0, unchanged(chip, azimuth_axis=axis, reason=reason, missing_pixels=gaps), pixels
@@ -91,11 +91,8 @@ def obstacle(chip: Chip, lines: int, width: int) -> str | None:
     return None
 
 
-def _obstacle(chip: Chip, inside: Array) -> str | None:
-    if reason := obstacle(chip, *inside.shape):
-        return reason
-    is_empty = inside[0, 0] == inside[-1, -1] and (inside == inside[0, 0]).all()
-    return "the chip is empty" if is_empty else None
+def _is_flat(image: Array) -> bool:
+    return bool(image[0, 0] == image[-1, -1] and (image == image[0, 0]).all())
 
 
 def compare_chips(first: Chip, second: Chip, judge: Judge) -> float:

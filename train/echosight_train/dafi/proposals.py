@@ -78,8 +78,8 @@ def qualities(image: ComplexArray, truth: ComplexArray, phases: FloatArray) -> F
     bins = image.shape[1]
     cross = (fft.fft(image) * fft.fft(truth).conj()).sum(axis=0)
     cross /= bins * np.linalg.norm(image) * np.linalg.norm(truth)
-    turns = np.exp(-1j * np.array([spread_phase(phase, bins) for phase in phases]))
-    match = np.abs(fft.fft(fft.fftshift(cross * turns, 1), 8 * bins)) ** 2
+    factors = np.exp(-1j * np.array([spread_phase(phase, bins) for phase in phases]))
+    match = np.abs(fft.fft(fft.fftshift(cross * factors, 1), 8 * bins)) ** 2
     near = np.abs(fft.fftfreq(8 * bins, 1 / bins)) <= 3  # a larger shift is damage
     return match[:, near].max(axis=1).astype(np.float32)
 
