@@ -13,8 +13,10 @@ from echosight_runtime.focus.scene.basis import frequency_terms
 from echosight_runtime.focus.scene.blocks import Blocks, correct_blocks
 from echosight_runtime.focus.scene.likelihood import line_cost
 from echosight_runtime.focus.scene.lines import cut_lines
+from echosight_runtime.focus.scene.lone_point import lone_point
 from echosight_runtime.focus.scene.phase_error import PhaseError
 from echosight_runtime.focus.tiling import choose_tiles
+from echosight_simulation.ground import speckle
 from echosight_simulation.motion import scene_blurred
 from echosight_simulation.stripmap import strehl_ratio, wandering_strip
 
@@ -54,6 +56,14 @@ def test_a_lone_bright_reflector_is_focused(pipeline, rng, strength):
     sharp = points((96, 320), rng, count=1, strength=strength)
     [focused] = pipeline.focus([defocused(sharp, 20)], **UP)
     assert coherence(focused.image, sharp) > 0.98
+
+
+@pytest.mark.parametrize(("columns", "lone"), [([100], True), ([100, 131], False)])
+def test_two_points_in_a_line_are_not_taken_for_one(rng, columns, lone):
+    image, rows = speckle((16, 300), rng).astype("c8"), np.arange(16)
+    image[5, columns] = 500
+    lines = cut_lines(defocused(image), np.ones(300, "c8"), rows, 0 * rows, 300, 384)
+    assert (lone_point(lines) is not None) == lone
 
 
 def test_the_reported_phase_is_the_vibration_that_was_put_in(pipeline, rng):

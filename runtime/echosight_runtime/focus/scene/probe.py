@@ -9,6 +9,7 @@ from echosight_runtime.acceleration.vector import zeros
 from echosight_runtime.arrays import FloatArray
 from echosight_runtime.focus.scene.basis import frequency_terms, interpolated, without_shift
 from echosight_runtime.focus.scene.likelihood import TESTED_TERMS, line_cost, slopes_with_range
+from echosight_runtime.focus.scene.lone_point import lone_point
 from echosight_runtime.focus.scene.pga import pga_step
 from echosight_runtime.focus.scene.scene import Scene
 
@@ -41,10 +42,12 @@ def blur_shown(scene: Scene, phase: FloatArray) -> Blur:
 
 
 def shows_smooth_blur(scene: Scene, phase: FloatArray) -> bool:
-    """Whether the likelihood still pulls at a smooth phase, in all lines alike or by range."""
+    """Whether the likelihood may still pull at a smooth phase, in all lines alike or by range."""
     if scene.is_bare:
         return False
     lines = scene.few_lines
+    if lone_point(lines) is not None:  # the likelihood cannot tell
+        return True
     basis, nothing = (
         frequency_terms(lines.energy, TESTED_TERMS)[2:],
         np.zeros((TESTED_TERMS, len(lines.rows)), np.float32),

@@ -9,6 +9,7 @@ from echosight_runtime.focus.scene.basis import frequency_terms, interpolated, w
 from echosight_runtime.focus.scene.fit import Model, fit_model, rms_rad
 from echosight_runtime.focus.scene.likelihood import Cost, line_cost, slopes_with_range
 from echosight_runtime.focus.scene.lines import Lines, cut_lines
+from echosight_runtime.focus.scene.lone_point import lone_point, peak_nats
 from echosight_runtime.focus.scene.pga import coarse_phase
 from echosight_runtime.focus.scene.phase_error import PhaseError, range_terms
 from echosight_runtime.focus.scene.ripple import denoised, ripple_step
@@ -21,8 +22,7 @@ RIPPLE_STEPS = 3
 SETTLED_RAD = 0.04
 RANGE_PENALTIES = (0, 0.1, 1, 4)  # for each polynomial in range, from the constant up
 SMALLEST_RANGE_CHANGE_RAD = 0.1  # rms; the objects' own phases mimic less than this
-NOISE_NATS = 50.0  # what fitting noise may gain, unless the lines are bright
-BRIGHT_INFORMATION = 8000.0  # a line; that of a point about 38 dB above its clutter
+NOISE_NATS = 50.0  # what fitting noise may gain
 NOISE_NATS_A_PIXEL = 0.6  # the longer a blur, the more ways it has to fit noise
 AGREEING_SHARE = 0.6
 
@@ -41,11 +41,14 @@ def whole_aperture_error(scene: Scene, rival: FloatArray) -> Proposal:
     rival_nats, phase = line_cost(lines, rival).total, coarse_phase(few)
     phase = denoised(phase, lines.energy, terms, line_cost(few, phase).information)
     error, cost = _refined(lines, rows, terms, phase)
+    noise_nats = NOISE_NATS_A_PIXEL * error.reach_px
+    if (point := lone_point(lines)) is not None:
+        gain_nats = peak_nats(point, error.common) - peak_nats(point, rival)
+        return Proposal(error, gain_nats - noise_nats)
     if cost.total > rival_nats:
         error, cost = _refined(lines, rows, terms, rival)
-    faint = cost.information < BRIGHT_INFORMATION * lines.weights.sum()
-    noise_nats = (NOISE_NATS if faint else 0) + NOISE_NATS_A_PIXEL * error.reach_px
-    return Proposal(error, rival_nats - cost.total - noise_nats)
+        noise_nats = NOISE_NATS_A_PIXEL * error.reach_px
+    return Proposal(error, rival_nats - cost.total - NOISE_NATS - noise_nats)
 
 
 def _refined(
