@@ -30,24 +30,23 @@ def refocus_scene(image: ComplexArray, loop: Loop) -> Refocused | None:
     """Smooth models for the whole image, and then a phase for each block that is still blurred."""
     scene = Scene.measured(image, np.arange(len(image), dtype=float))
     (errors, corrected, correction), suspects = estimate_errors(scene, loop)
-    phasors = scene.carrier.phasors
+    phasors, bins = scene.carrier.phasors, scene.width
     phases: FloatArray
     if len(suspects) and (blocks := estimate_blocks(corrected, phasors, suspects, loop)):
         corrected = correct_blocks(corrected * phasors, blocks) * phasors.conj()
         correction = correction or max(blocks.corrections.values(), key=lambda each: each.gain)
         confidence, gain = loop.weigh(image, corrected, phasors)
         correction = correction._replace(confidence=confidence, gain=gain)
-        phases = blocks.phases() + _in_blocks(errors, image.shape, BLOCK_PX)
+        phases, bins = blocks.phases() + _in_blocks(errors, image.shape, BLOCK_PX), BLOCK_PX
     elif correction is None:
         return None
     elif errors[-1].changes_along_track:
-        phases = _in_blocks(errors, image.shape, BLOCK_PX)
+        phases, bins = _in_blocks(errors, image.shape, BLOCK_PX), BLOCK_PX
     elif errors[-1].changes_with_range:
         phases = _in_blocks(errors, image.shape, len(errors[-1].common))
     else:
         phases = correction.phase[None, None]
     weight = spread_phase(scene.aperture.weight, phases.shape[2])
-    bins = BLOCK_PX if phases.shape[2] == BLOCK_PX and phases[..., 0].size > 1 else scene.width
     reported = as_reported(phases, weight, scene.carrier.centre, bins)
     return Refocused(corrected, *reported, correction)
 
