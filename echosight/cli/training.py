@@ -20,7 +20,7 @@ app.add_typer(evaluate, name="evaluate")
 
 Kind = TypeVar("Kind")
 Recipe = Annotated[
-    str, typer.Argument(help="A TOML file, or a shipped name: finetune, shipped, paper, cpu.")
+    str, typer.Argument(help="A TOML file, or a shipped name, such as finetune, base or paper.")
 ]
 RunFolder = Annotated[Path, typer.Option(help="The run's folder. A run that was stopped goes on.")]
 Data = Annotated[Path, typer.Option(help="The folder that the recipe's paths start from.")]
