@@ -12,9 +12,9 @@ from echosight_runtime.acceleration.vector import LANES, square_root, store, zer
 from echosight_runtime.arrays import ComplexArray, FloatArray
 
 MAX_LINES = 64
-FAST_DRIFT = 0.22  # cycles a pixel, end to end; a scene's own objects can mimic less than this
+FAST_DRIFT = 0.22  # cycles a pixel, end to end; a scene's own objects seldom mimic more
 PARTS = 8  # of range, and of azimuth, that must agree on a slower drift
-DOUBTED, BELIEVED = 2.7, 3.5  # standard errors
+DOUBTED, BELIEVED, CERTAIN = 2.7, 3.5, 4.0  # standard errors
 SMALL_ERROR = 0.02
 MIN_COHERENCE = 0.13
 
@@ -49,7 +49,7 @@ def measure_carrier(image: ComplexArray) -> Carrier:
     chance = 3.5 / np.sqrt(count * min(height, MAX_LINES))
     if strength < trust * max(MIN_COHERENCE, chance):
         drift = 0.0
-    elif abs(drift) * count < FAST_DRIFT:
+    else:
         speckle_error = 0.5 * np.sqrt(trust) / strength
         drift *= _belief(abs(drift) * count, _standard_error(steps, drift) * count, speckle_error)
     steady = _middle_step(steps.by_energy, drift)
@@ -74,10 +74,13 @@ def _middle_step(steps: FloatArray, drift: float) -> complex:
 
 @inner_no_alloc
 def _belief(change: float, error: float, speckle_error: float) -> float:
-    """From 0 to 1, in a slow drift. All are in cycles a pixel, from one end to the other.
+    """From 0 to 1, in a drift. All are in cycles a pixel, from one end to the other.
 
     An error far above what speckle alone would leave shows that objects are being measured.
+    So a slow drift needs an even background, and a fast one is doubted only without it.
     """
+    if change >= FAST_DRIFT:
+        return 0.0 if error > 3 * speckle_error and change < CERTAIN * error else 1.0
     if error > max(2 * speckle_error, SMALL_ERROR):
         return 0.0
     return min(max((change / error - DOUBTED) / (BELIEVED - DOUBTED), 0.0), 1.0)
