@@ -58,6 +58,18 @@ def test_fast_vibration_is_removed_though_no_polynomial_follows_it(pipeline, sha
     assert coherence(focused.image, sharp) > 0.9 > coherence(shaken, sharp) + 0.1
 
 
+@pytest.mark.parametrize("decibels", [30, 45, 60])
+def test_a_lone_reflector_is_focused_and_then_left_alone(pipeline, rng, decibels):
+    scenes = [speckle((64, 96), rng) for _ in range(6)]
+    for scene in scenes:
+        scene[rng.integers(20, 44), rng.integers(36, 60)] += 10 ** (decibels / 20)
+    taper = 1 - 0.7 * np.sin(np.pi * fft.fftfreq(96)) ** 2
+    truths = [fft.ifft(fft.fft(scene) * taper).astype("c8") for scene in scenes]
+    results = pipeline.focus([defocused(truth, 25) for truth in truths], **UP)
+    assert min(map(coherence, (focused.image for focused in results), truths)) > 0.98
+    assert {focused.method for focused in pipeline.focus(truths, **UP)} == {"none"}
+
+
 def test_the_shadow_estimator_needs_no_bright_point(rng):
     lit = np.where(smooth_field((80, 96), 5, rng) > 0.5, 0.08, 1)
     image = defocused(through_aperture(speckle((80, 96), rng) * lit, Sensor(taper=0.6)), 40)
