@@ -8,12 +8,13 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from echosight.pipeline import Pipeline
 from echosight_runtime.acceleration.compiled import is_cached
+from echosight_runtime.focus.aperture import TERMS, Aperture
 from echosight_runtime.focus.correction import remove_phase
-from echosight_runtime.focus.estimators import named_estimators
+from echosight_runtime.focus.estimators import ESTIMATORS
 from echosight_runtime.focus.estimators.likelihood import most_probable
 from echosight_runtime.focus.evidence import corrected_versions
-from echosight_runtime.focus.refocus import measure_chip
 from echosight_runtime.focus.shortlist import shortlist
 
 
@@ -26,21 +27,29 @@ def compiling_in_background(say: Callable[[str], None]) -> Iterator[None]:
     say("compiling the inner loops, which happens once after installing")
     with subprocess.Popen([sys.executable, "-m", __name__]):
         yield
-        _compile_correction()  # this process's share, which it has time for while it waits
 
 
-def _compile_correction() -> None:
-    image, phase = np.ones((16, 16), np.complex64), np.zeros(16, np.float32)
-    remove_phase(image, image[0], phase, phase, image.copy())
+def _compile_later_steps() -> None:
+    """The other process compiles a chip's steps from the first, so this begins at the last."""
+    image, phases = np.ones((16, 16), np.complex64), np.zeros((TERMS, 16), np.float32)
+    weight = np.full(16, 1 / 16, np.float32)
+    aperture = Aperture(np.ones((1, 16, 2, 16), np.float32), weight, phases, 1.0, 1.0)
+    remove_phase(image, image[0], phases[0], weight, image.copy())
+    corrected_versions(aperture, phases, (16, 16))
+    shortlist(aperture, phases)
+    ESTIMATORS["pga"](aperture)
 
 
-def _compile_search() -> None:
-    _, aperture = measure_chip(np.ones((16, 16), np.complex64))
-    proposals = named_estimators(None)(aperture)
-    shortlist(aperture, proposals)
-    corrected_versions(aperture, proposals, (16, 16))
+def _compile_scenes() -> None:
+    """Points under a vibration whose echoes lie too far off for a tile."""
+    rng, frequency = np.random.default_rng(0), np.fft.fftfreq(320)
+    scene = rng.standard_normal((64, 320)) + 60 * (rng.random((64, 320)) < 0.004)
+    aperture = np.cos(np.pi * frequency) * np.exp(1.2j * np.cos(120 * np.pi * frequency))
+    with Pipeline(threads=1) as pipeline:
+        pipeline.focus([np.fft.ifft(np.fft.fft(scene) * aperture)], range_direction="up")
 
 
 if __name__ == "__main__":
     gc.disable()  # collecting the compiler's garbage takes a tenth of this short life
-    _compile_search()
+    _compile_later_steps()
+    _compile_scenes()
