@@ -58,6 +58,7 @@ def test_a_few_steps_of_every_extractor_and_judge_recipe(toy_data, tmp_path, nam
         ],
         "ftl-paper": [*FEW_FTL, *FEW_FLOWS, "artflow.width=16", "generations=1"],
         "ftl-cpu": [*FEW_FTL, *FEW_FLOWS],
+        "dafi-shipped": [*FEW, "validation_cases=4", "start_from=shipped"],
         "dafi-finetune": [
             *FEW,
             "validation_cases=4",
