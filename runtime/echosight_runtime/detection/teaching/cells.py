@@ -38,6 +38,7 @@ class Cells(NamedTuple):
     """Whether it lies in an object's box, at any level."""
     counts: FloatArray
     """How many cells of one view it stands for: plain background is only sampled."""
+    scenes: IntArray
 
     def take(self, kept: BoolArray) -> "Cells":
         return Cells._make(column[kept] for column in self)
@@ -55,12 +56,14 @@ def taught_cells(scenes: Sequence[TaughtScene], search: Search) -> Cells | None:
     count = int(np.clip(VIEWED_PIXELS // max(pixels, 1), 1, MAX_VIEWS))
     sampled = BACKGROUND_CELLS * grid.STRIDE_PX**2 / max(count * pixels, 1)
     parts = []
-    for scene in scenes:
+    for index, scene in enumerate(scenes):
         rng = np.random.default_rng(list(scene.fingerprint.encode()))
         for patch, number in product(scene.patches, range(count)):
             view = _view(patch, edges_of(scene.marks), number, rng)
             for cells in _cells(view, scene, search, sampled, rng):
-                parts.append(cells._replace(counts=cells.counts / count))
+                parts.append(
+                    cells._replace(counts=cells.counts / count, scenes=cells.scenes + index)
+                )
     if not any(len(cells.counts) for cells in parts):
         return None
     return Cells(*map(np.concatenate, zip(*parts, strict=True)))
@@ -124,6 +127,7 @@ def _cells(
             shares=wanted.shares.ravel()[kept],
             parts=_covered(shape, edges[kinds == "object"]).ravel()[kept],
             counts=1 / chances[kept],
+            scenes=np.zeros(len(kept), int),
         )
 
 

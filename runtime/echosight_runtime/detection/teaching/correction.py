@@ -23,6 +23,9 @@ BUMPS = 192
 WHITENING_CELLS, WHITENING_FLOOR = 1600, 0.1
 SHARPNESS = 2.0  # e-folds by which a bump falls over the usual distance between two
 SCORE_RIDGE, BOX_RIDGE = 0.04, 1.5
+CAUTION = 16.0
+WRONG_LOGITS = 0.7
+"""The ridge grows so many times where the usual taught scene is wrong by less than this."""
 OBJECT_LOGIT, BACKGROUND_LOGIT = 2.5, -2.3
 """A cell that is beyond these, on its own side, asks for no change."""
 BACKGROUND_WEIGHT, ALARM_WEIGHT = 0.35, 0.3
@@ -112,8 +115,11 @@ def fitted_head(cells: Cells, head: Head) -> CorrectedHead | None:
     among = bumps.between(bumps.centres).astype(float) + 1e-3 * np.eye(len(bumps.centres))
     axes = linalg.inv(linalg.cholesky(among)).astype(np.float32)
     inputs = bumps.at(cells.features) @ axes
-    boxes = _box_weights(inputs, cells)
-    scores = _score_weights(inputs, cells, cells.answers[:, 1:] + inputs @ boxes)
+    caution = 1 + (CAUTION - 1) / (1 + (_usual_error(cells) / WRONG_LOGITS) ** 4)
+    boxes = _box_weights(inputs, cells, BOX_RIDGE * caution**0.5)
+    scores = _score_weights(
+        inputs, cells, cells.answers[:, 1:] + inputs @ boxes, SCORE_RIDGE * caution
+    )
     return CorrectedHead(head, bumps, axes @ np.c_[scores, boxes], lowest)
 
 
@@ -136,6 +142,16 @@ def _chosen(cells: Cells, count: int) -> Array:
     return np.random.default_rng(0).choice(len(chances), count, replace=False, p=chances)
 
 
+def _usual_error(cells: Cells) -> float:
+    """In the median scene, the logits by which objects are missed and background is not."""
+    logits = cells.answers[:, 0]
+    objects = cells.counts * cells.shares * (cells.centrality > 0.5)
+    alarms = cells.counts * logits.clip(0) * ((cells.centrality == 0) & ~cells.parts)
+    _, scenes = np.unique(cells.scenes, return_inverse=True)
+    errors = np.bincount(scenes, objects * (-logits).clip(0) + alarms)
+    return float(np.median(errors / np.maximum(np.bincount(scenes, objects), 0.5)))
+
+
 def _ridge(
     inputs: FloatArray, targets: FloatArray, weights: FloatArray, ridge: float
 ) -> FloatArray:
@@ -144,7 +160,7 @@ def _ridge(
     return np.linalg.solve(normal, weighted @ targets.astype(np.float32)).astype(np.float32)
 
 
-def _box_weights(inputs: FloatArray, cells: Cells) -> FloatArray:
+def _box_weights(inputs: FloatArray, cells: Cells, ridge: float) -> FloatArray:
     on_object = cells.centrality > 0
     inputs, cells = inputs[on_object], cells.take(on_object)
     errors, weights = (
@@ -154,11 +170,11 @@ def _box_weights(inputs: FloatArray, cells: Cells) -> FloatArray:
     fitted: FloatArray = np.zeros((inputs.shape[1], 4), np.float32)
     for _ in range(3):
         excess = np.abs(errors - inputs @ fitted).mean(axis=1) / ROBUST_CODE
-        fitted = _ridge(inputs, errors, weights / np.maximum(excess, 1), BOX_RIDGE)
+        fitted = _ridge(inputs, errors, weights / np.maximum(excess, 1), ridge)
     return fitted
 
 
-def _score_weights(inputs: FloatArray, cells: Cells, codes: FloatArray) -> FloatArray:
+def _score_weights(inputs: FloatArray, cells: Cells, codes: FloatArray, ridge: float) -> FloatArray:
     """Raise the central cells that draw good boxes. Lower background, and poor boxes."""
     on_object, central = cells.centrality > 0, cells.centrality > 0.5
     overlap = _overlap(codes, cells.codes)
@@ -179,7 +195,7 @@ def _score_weights(inputs: FloatArray, cells: Cells, codes: FloatArray) -> Float
         shortfall = np.where(rising, 1, -1) * (wanted - inputs @ fitted)
         wrong = (shortfall > 0) & (weights > 0)
         robust = weights[wrong] / np.maximum(shortfall[wrong] / ROBUST_LOGITS, 1)
-        fitted += 0.7 * (_ridge(inputs[wrong], wanted[wrong], robust, SCORE_RIDGE) - fitted)
+        fitted += 0.7 * (_ridge(inputs[wrong], wanted[wrong], robust, ridge) - fitted)
     return fitted
 
 
