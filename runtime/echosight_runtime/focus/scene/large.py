@@ -1,4 +1,4 @@
-"""Refocusing a scene of any size, in memory that does not grow with it."""
+"""Refocusing a scene of any size, in bounded memory."""
 
 from dataclasses import replace
 

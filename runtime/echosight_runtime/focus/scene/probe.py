@@ -27,7 +27,7 @@ class Blur(NamedTuple):
 
 
 OF_SHARP_SCENES = Blur(whole=1.0, echoes=0.012)  # their own objects seldom mimic more
-WITHIN_TILES = Blur(whole=9.0, echoes=0.06)
+WITHIN_TILES = Blur(whole=6.0, echoes=0.06)
 SMOOTH_BLUR = 0.004
 
 
