@@ -68,7 +68,7 @@ def _middle_step(steps: FloatArray, drift: float) -> complex:
     count, result = steps.shape[1], np.complex64(0)
     for column in range(count):
         undrift = phasor(np.float32(drift * ((count - 1) / 2 - column)))
-        result += complex(steps[0, column], steps[1, column]) * undrift
+        result += np.complex64(complex(steps[0, column], steps[1, column]) * undrift)
     return complex(result)
 
 

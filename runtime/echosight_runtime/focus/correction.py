@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from echosight_runtime.acceleration.compiled import gil_kernel, inner_no_alloc, integer, kernel
-from echosight_runtime.acceleration.tile import RUN, read, scatter, write
+from echosight_runtime.acceleration.tile import RUN, power, read, scatter, write
 from echosight_runtime.acceleration.tile_fft import (
     fast_length,
     fill_centred,
@@ -15,7 +15,7 @@ from echosight_runtime.acceleration.tile_fft import (
     set_factors,
     transform,
 )
-from echosight_runtime.acceleration.vector import LANES, load, total, zeros
+from echosight_runtime.acceleration.vector import LANES, load, spread, total, zeros
 from echosight_runtime.arrays import ComplexArray, FloatArray
 from echosight_runtime.focus.extrapolation import EXTRAPOLATED_PX, extrapolate, linear_predictor
 from echosight_runtime.focus.phase import phase_at, spread_phase, weighted_square
@@ -66,9 +66,12 @@ def remove_phase(
         extrapolate(tile, width, predictor)
         transform(tile, plan.spare, plan.forward)
         form_image(tile, plan)
+        energies = spread(0)
         for row in range(width):
-            write(tile, row, read(tile, row) * phasors[row].conjugate() * (1 / bins))
-        kept += total(line_energies(tile[:width]) * load(fresh, 0))
+            value = read(tile, row) * (phasors[row].conjugate() * np.float32(1 / bins))
+            write(tile, row, value)
+            energies = energies + power(value)
+        kept += total(energies * load(fresh, 0))
         for start in range(0, width, RUN):
             column = min(start, width - RUN)
             scatter(corrected, lines, column, tile, column)

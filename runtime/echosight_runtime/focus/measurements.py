@@ -56,6 +56,18 @@ EVIDENCE = PAIR.itemsize // 4
 """How many numbers that makes."""
 
 
+def _signs_when_swapped() -> FloatArray:
+    signs = np.ones(EVIDENCE, np.float32)
+    pair = signs.view(PAIR)
+    pair[["cost_fall", "significance", "votes", "bright_fall"]] = -1
+    pair["misfit"][..., 1] = pair["sharpness"][..., 1] = -1
+    return signs
+
+
+SWAPPED = _signs_when_swapped()
+"""What each number is multiplied by when the two versions change places."""
+
+
 class Measured(NamedTuple):
     """What is measured on each version by itself."""
 
@@ -139,9 +151,7 @@ def compare_pairs(
     pairs, filled_bins = evidence.view(PAIR), 1 / dot(weight, weight)
     ripples = _ripple(weight, integer(1)), _ripple(weight, integer(filled_bins / 6 + 1))
     for first in range(count):
-        for second in range(count):
-            if first == second:
-                continue
+        for second in range(first + 1, count):
             pair = pairs[first, second, 0]
             _compare_costs(costs[first], costs[second], bins, pair)
             pair.lines, pair.bins = np.log(lines / 64), np.log(bins / 64)
@@ -155,6 +165,8 @@ def compare_pairs(
             _compare_bright_lines(measured, first, second, bins, filled_bins, pair)
             pair.spectrum_ripple[0], pair.spectrum_ripple[1] = ripples
             _measure_terms(phases[first], phases[second], weight, basis, scratch[0], pair)
+            for index in range(EVIDENCE):
+                evidence[second, first, index] = evidence[first, second, index] * SWAPPED[index]
     return evidence
 
 

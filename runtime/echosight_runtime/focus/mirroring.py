@@ -6,12 +6,14 @@ from echosight_runtime.acceleration.compiled import gil_kernel, kernel
 from echosight_runtime.acceleration.vector import zeros
 from echosight_runtime.arrays import ComplexArray, FloatArray
 
+MAX_LINES = 64
+
 
 @kernel
 def leans_left(image: ComplexArray) -> bool:
-    """Whether the centre of the energy lies before the middle of azimuth."""
+    """Whether the centre of the energy, in a sample of the lines, lies before the middle of azimuth."""
     columns = zeros(image.shape[1], np.float32)
-    for row in range(len(image)):
+    for row in range(0, len(image), -(-len(image) // MAX_LINES)):
         for column in range(len(columns)):
             pixel = image[row, column]
             columns[column] += pixel.real * pixel.real + pixel.imag * pixel.imag
@@ -24,11 +26,13 @@ def leans_left(image: ComplexArray) -> bool:
 @kernel
 def mirror(source: ComplexArray, target: ComplexArray) -> None:
     """Reverse azimuth, which may be in place."""
-    width = source.shape[1]
+    pixels, reversed_pixels = source.view(np.uint64), target.view(np.uint64)
+    line = zeros(source.shape[1], np.uint64)  # through a copy of whole pixels, it vectorises
     for row in range(len(source)):
-        for left in range((width + 1) // 2):
-            right = np.uintp(width - 1 - left)
-            target[row, left], target[row, right] = source[row, right], source[row, left]
+        for column in range(len(line)):
+            line[column] = pixels[row, np.uintp(len(line) - 1 - column)]
+        for column in range(len(line)):
+            reversed_pixels[row, column] = line[column]
 
 
 @gil_kernel

@@ -31,7 +31,7 @@ def _oversharpened(image: ComplexArray, rng: Rng) -> ComplexArray:
     """With the phase of every bin free to sharpen a few lines."""
     spectrum = fft.fft(image)
     lines = spectrum[np.argsort(-np.abs(image).max(axis=1))[: rng.choice([4, 12, 48])]]
-    phase = rng.normal(0, 0.3, image.shape[1]).astype(np.float32)
+    phase = np.array(rng.normal(0, 0.3, image.shape[1]), np.float32)
     for _ in range(rng.integers(2, 12)):
         trial = fft.ifft(lines * np.exp(-1j * phase))
         phase = np.angle((lines * fft.fft(trial * np.abs(trial) ** 2).conj()).sum(axis=0))

@@ -7,7 +7,13 @@ import numpy as np
 
 from echosight_runtime.acceleration.compiled import inner_no_alloc, integer, kernel
 from echosight_runtime.acceleration.tile import Tile, conjugate, power, read, write
-from echosight_runtime.acceleration.tile_fft import form_image, new_plan, set_factors, transform
+from echosight_runtime.acceleration.tile_fft import (
+    form_image,
+    new_plan,
+    phasor,
+    set_factors,
+    transform,
+)
 from echosight_runtime.acceleration.vector import LANES, lane_of, spread, total, where_above, zeros
 from echosight_runtime.arrays import FloatArray
 from echosight_runtime.focus.aperture import Aperture
@@ -38,7 +44,7 @@ class PhaseGradient(NamedTuple):
 def _phase_gradient(spectra: FloatArray, weight: FloatArray, settings: PhaseGradient) -> FloatArray:
     iterations, widest, narrowest_px, weighted, max_tiles, lines = settings
     bins = len(weight)
-    plan, centred = new_plan(bins), zeros((bins, 2, LANES), np.float32)
+    plan, centring = new_plan(bins), zeros((1, 2, LANES), np.float32)
     phase = zeros(bins, np.float32)
     narrowing = min(1.0, narrowest_px / (widest * bins))
     for iteration in range(iterations):
@@ -47,12 +53,13 @@ def _phase_gradient(spectra: FloatArray, weight: FloatArray, settings: PhaseGrad
         steps = zeros((bins, 2, LANES), np.float32)
         for index in range(min(len(spectra), max_tiles)):
             form_image(spectra[index], plan)
-            _centre_peaks(plan.tile, centred, reach, weighted, lines)
-            transform(centred, plan.spare, plan.forward)
-            last = read(centred, bins - 1)
+            _window_peaks(plan.tile, reach, weighted, lines, centring)
+            transform(plan.tile, plan.spare, plan.forward)
+            last, factors = read(plan.tile, bins - 1), read(centring, 0)
             for row in range(bins):
-                write(steps, row, read(steps, row) + read(centred, row) * conjugate(last))
-                last = read(centred, row)
+                here = read(plan.tile, row)
+                write(steps, row, read(steps, row) + here * conjugate(last) * factors)
+                last = here
         error = 0.0
         for row in range(1 - bins // 2, bins // 2):
             if weight[row] * bins > 0.003:  # an empty bin has no gradient to give
@@ -63,24 +70,26 @@ def _phase_gradient(spectra: FloatArray, weight: FloatArray, settings: PhaseGrad
 
 
 @inner_no_alloc
-def _centre_peaks(image: Tile, centred: Tile, reach: int, weighted: bool, lines: int) -> None:
-    """A line whose peak is not among the `lines` best is left zero."""
+def _window_peaks(image: Tile, reach: int, weighted: bool, lines: int, centring: Tile) -> None:
+    """Zero each line beyond `reach` of its peak.
+
+    Moving a peak to the origin would add a constant to its line's phase gradient. `centring` gets
+    that phasor, times the line's weight, which is zero unless it is among the `lines` best.
+    """
     bins = len(image)
     peaks = places = energies = spread(0)
     for row in range(bins):
         here = power(read(image, row))
         places, peaks = where_above(here, peaks, row, places), where_above(here, peaks, here, peaks)
         energies = energies + here
-        write(centred, row, read(image, row) * 0)
+    near, round_the_end = (reach + 0.5) ** 2, (bins - reach - 0.5) ** 2
+    for row in range(bins):
+        square = (places - row) * (places - row)
+        inside = where_above(square, near, where_above(square, round_the_end, 1, 0), 1)
+        write(image, row, read(image, row) * inside)
+    weights = peaks / (energies + 1e-9) / (energies - peaks + bins) if weighted else spread(1)
     for lane in range(LANES):
         peak, energy = lane_of(peaks, lane), lane_of(energies, lane)
-        place = integer(lane_of(places, lane))
-        if total(where_above(peaks * energy, energies * peak, 1, 0)) >= lines:
-            continue
-        trust = np.sqrt(peak / (energy + 1e-9) / (energy - peak + bins))
-        gain = np.float32(trust if weighted else 1.0)
-        for offset in range(-reach, reach + 1):
-            row = place + offset  # negative rows wrap round by themselves
-            row -= bins * (row >= bins)
-            centred[offset, 0, lane] = image[row, 0, lane] * gain
-            centred[offset, 1, lane] = image[row, 1, lane] * gain
+        counts = lines >= LANES or total(where_above(peaks * energy, energies * peak, 1, 0)) < lines
+        factor = phasor(np.float32(lane_of(places, lane) / bins)) * lane_of(weights, lane) * counts
+        centring[0, 0, lane], centring[0, 1, lane] = factor.real, factor.imag
