@@ -1,4 +1,7 @@
-"""A fully connected layer on one input at a time."""
+"""A fully connected layer on one input at a time.
+
+The judge's head is so small that numpy, with its cost for each call, takes twice as long.
+"""
 
 import numpy as np
 

@@ -11,7 +11,7 @@ MAX_LINES = 64
 
 @kernel
 def leans_left(image: ComplexArray) -> bool:
-    """Whether the centre of the energy, in a sample of the lines, lies before the middle of azimuth."""
+    """Whether the energy of a sample of the lines is centred before the middle of azimuth."""
     columns = zeros(image.shape[1], np.float32)
     for row in range(0, len(image), -(-len(image) // MAX_LINES)):
         for column in range(len(columns)):
