@@ -30,6 +30,7 @@ TILE_REACH_PX = 16  # a tile that finds a longer blur has seen only a part of it
 OVERWHELMING_NATS = 1000.0  # after which the judge need only lean the same way
 FAVOURED = Gate(probability=0.5, gain=0.02)
 PLAIN_LOSS = 0.1  # more than the objects' own phases, which the strict gate is for, could mimic
+WORTH_SEARCHING, WORTH_REFINING = 0.002, 0.009  # missing a blur costs more than leaving a trace
 NO_PHASE = np.zeros(2, np.float32)
 FEWEST_SUSPECTS = 4  # one object makes three
 WIDESPREAD = 0.08  # of the blocks
@@ -74,7 +75,8 @@ def _overall(scene: Scene, loop: Loop) -> tuple[Estimate, bool]:
         if by_tiles:  # they have taken out any short, smooth blur, but perhaps not its echoes
             rough = blur.echoes > OF_SHARP_SCENES.echoes
             blur = blur_shown(scene, error.common) if rough else Blur(0, 0)
-        doubtful = blur.exceeds(OF_SHARP_SCENES) or shows_smooth_blur(scene, error.common)
+        limit = WORTH_REFINING if by_tiles else WORTH_SEARCHING
+        doubtful = blur.exceeds(OF_SHARP_SCENES) or shows_smooth_blur(scene, error.common, limit)
     estimate = _whole_aperture(scene, error, loop) if doubtful else None
     return estimate or _applied(scene, by_tiles, error), doubtful
 

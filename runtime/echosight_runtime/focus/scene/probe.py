@@ -28,7 +28,6 @@ class Blur(NamedTuple):
 
 OF_SHARP_SCENES = Blur(whole=1.0, echoes=0.012)  # their own objects seldom mimic more
 WITHIN_TILES = Blur(whole=6.0, echoes=0.06)
-SMOOTH_BLUR = 0.004
 
 
 def blur_shown(scene: Scene, phase: FloatArray) -> Blur:
@@ -41,8 +40,11 @@ def blur_shown(scene: Scene, phase: FloatArray) -> Blur:
     return Blur(float(lines.energy @ step**2), _echoes(step, lines.energy))
 
 
-def shows_smooth_blur(scene: Scene, phase: FloatArray) -> bool:
-    """Whether the likelihood may still pull at a smooth phase, in all lines alike or by range."""
+def shows_smooth_blur(scene: Scene, phase: FloatArray, limit: float) -> bool:
+    """Whether the likelihood may still pull at a smooth phase, in all lines alike or by range.
+
+    `limit` is the mean square, in radians, of the smallest step that counts.
+    """
     if scene.is_bare:
         return False
     lines = scene.few_lines
@@ -54,7 +56,7 @@ def shows_smooth_blur(scene: Scene, phase: FloatArray) -> bool:
     )
     cost = line_cost(lines, interpolated(phase, lines.bins), basis, nothing)
     step = cost.term_gradient.sum(axis=1) / (np.abs(cost.sharpness).sum() + 1e-3)
-    return bool(step @ step > SMOOTH_BLUR) or slopes_with_range(lines, cost)
+    return bool(step @ step > limit) or slopes_with_range(lines, cost)
 
 
 @gil_kernel
