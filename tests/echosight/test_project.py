@@ -47,4 +47,6 @@ def test_the_wheel_runs_the_readmes_commands_outside_the_checkout(tmp_path):
     for words in typed:
         command(*words, cwd=tmp_path, env=env)
     assert len(typed) >= 3
-    assert list((tmp_path / "site").rglob("*.nbi")), "the checkout ran, and not the wheel"
+    where = "import echosight_runtime; print(echosight_runtime.__file__)"
+    ran = subprocess.check_output([sys.executable, "-c", where], cwd=tmp_path, env=env, text=True)
+    assert ran.startswith(str(tmp_path / "site")), "the checkout ran, and not the wheel"

@@ -26,9 +26,10 @@ def warm_up(models: Models) -> None:
     """A kernel is compiled for each layout of its arrays, which follows the direction."""
     for direction in _QUARTER_TURNS:
         try_out(models, direction)
-    # Large images are refocused as scenes: by one correction, by one for each block, or by none.
+    # Large images are refocused as scenes: by one correction, one for each block, or none.
     patchy = np.hstack([_objects(128, blur) for blur in (40, -40, 40, -40)])
     _run(models, [_objects(512, blur=300), patchy, _objects(512, blur=0)], "up")
+    _run(models, [_points_blurred_more_with_range()], "up")
 
 
 def warm_up_pings() -> None:
@@ -63,6 +64,16 @@ def _objects(columns: int, blur: float) -> Array:
     for middle in range(64, columns, 128):
         scene[56:72, middle - 8 : middle + 8] *= 4
         scene[rng.integers(56, 72, 8), middle + rng.integers(-8, 8, 8)] += 200
-    frequency = np.fft.fftfreq(columns)
+    return _blurred(scene, blur)
+
+
+def _points_blurred_more_with_range() -> Array:
+    rng = np.random.default_rng(0)
+    scene = rng.standard_normal((128, 512, 2)) @ [1, 1j] + 60 * (rng.random((128, 512)) < 0.004)
+    return _blurred(scene, np.linspace(200, 400, 128)[:, None])
+
+
+def _blurred(scene: Array, blur: Array | float) -> Array:
+    frequency = np.fft.fftfreq(scene.shape[1])
     aperture = np.cos(np.pi * frequency) * np.exp(1j * blur * frequency**2)
     return np.fft.ifft(np.fft.fft(scene) * aperture).astype(np.complex64)
