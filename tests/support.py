@@ -96,4 +96,8 @@ def blocks(page, language):
 def documented_commands(page):
     """The arguments of each call of `echosight` in a page's shell examples."""
     typed = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
-    return [shlex.split(line, comments=True)[1:] for line in typed if line.startswith("echosight ")]
+    return [
+        shlex.split(line.removesuffix("&"), comments=True)[1:]
+        for line in typed
+        if line.startswith("echosight ")
+    ]

@@ -1,9 +1,13 @@
+import json
 import os
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
-from support import ROOT, command, documented_commands
+import numpy as np
+import pytest
+from support import ROOT, blocks, command, documented_commands
 
 import echosight
 
@@ -34,19 +38,42 @@ def test_every_public_name_exists():
     assert [name for name in echosight.__all__ if getattr(echosight, name).__name__ != name] == []
 
 
-def test_the_wheel_runs_the_readmes_commands_outside_the_checkout(tmp_path):
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    """An environment in which `echosight` runs the built wheel, and not the checkout."""
+    folder = tmp_path_factory.mktemp("wheel")
     subprocess.run(
-        [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT],
+        [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", folder, ROOT],
         check=True,
     )
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        wheel.extractall(tmp_path / "site")
-        assert all(name.startswith("echosight") for name in wheel.namelist())
-    env = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    with zipfile.ZipFile(next(folder.glob("*.whl"))) as built:
+        built.extractall(folder / "site")
+        assert all(name.startswith("echosight") for name in built.namelist())
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    env = os.environ | {"PYTHONPATH": str(folder / "site"), "PATH": path}
+    where = "import echosight_runtime; print(echosight_runtime.__file__)"
+    ran = subprocess.check_output([sys.executable, "-c", where], cwd=folder, env=env, text=True)
+    assert ran.startswith(str(folder / "site"))
+    return env
+
+
+def test_the_wheel_runs_the_readmes_commands(wheel, tmp_path):
     typed = documented_commands("README.md")
     for words in typed:
-        command(*words, cwd=tmp_path, env=env)
+        command(*words, cwd=tmp_path, env=wheel)
     assert len(typed) >= 3
-    where = "import echosight_runtime; print(echosight_runtime.__file__)"
-    ran = subprocess.check_output([sys.executable, "-c", where], cwd=tmp_path, env=env, text=True)
-    assert ran.startswith(str(tmp_path / "site")), "the checkout ran, and not the wheel"
+
+
+def test_the_wheel_runs_the_walkthroughs(wheel, state):
+    script = "trap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n"
+    script += "".join(blocks("docs/walkthroughs.md", "sh"))
+    subprocess.run(["bash", "-ec", script], cwd=state, env=wheel, check=True, timeout=600)
+
+    def places(folder):
+        features = json.loads((state / folder / "results.geojson").read_text())["features"]
+        return [each["geometry"]["coordinates"] for each in features]
+
+    assert (state / "survey/lines/line.tif").exists()
+    assert 0 < len(places("survey")) < len(places("dive"))
+    blurred, sharp = (np.load(state / each / "survey.npy") for each in ("echosight-demo", "sharp"))
+    assert np.mean(np.abs(sharp) ** 4) > 1.1 * np.mean(np.abs(blurred) ** 4)
