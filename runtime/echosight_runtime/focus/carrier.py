@@ -47,11 +47,11 @@ def measure_carrier(image: ComplexArray) -> Carrier:
     trust = _add_phase_steps(image, steps)
     drift, strength = _strongest_tone(steps.of_clutter[0], steps.of_clutter[1])
     chance = 3.5 / np.sqrt(count * min(height, MAX_LINES))
-    if strength < trust * max(MIN_COHERENCE, chance):
+    change, speckle_error = abs(drift) * count, 0.5 * np.sqrt(trust) / (strength + 1e-30)
+    if strength < trust * max(MIN_COHERENCE, chance) or change < min(2 * speckle_error, FAST_DRIFT):
         drift = 0.0
     else:
-        speckle_error = 0.5 * np.sqrt(trust) / strength
-        drift *= _belief(abs(drift) * count, _standard_error(steps, drift) * count, speckle_error)
+        drift *= _belief(change, _standard_error(steps, drift) * count, speckle_error)
     steady = _middle_step(steps.by_energy, drift)
     centre = math.atan2(steady.imag, steady.real) / (2 * np.pi)
     phasors = zeros(width, np.complex64)

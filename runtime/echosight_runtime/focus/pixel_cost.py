@@ -57,12 +57,14 @@ class Workspace(NamedTuple):
     intensity: FloatArray
     """(azimuth, 16): of the last tile whose cost was taken."""
     local_mean: FloatArray
+    derivatives: Tile
+    """The gradient and the curvature of each lane, summed over tiles."""
 
 
 @inner
 def new_workspace(bins: int) -> Workspace:
     maps = zeros((2, bins, LANES), np.float32)
-    return Workspace(new_plan(bins), maps[0], maps[1])
+    return Workspace(new_plan(bins), maps[0], maps[1], zeros((bins, 2, LANES), np.float32))
 
 
 @inner_no_alloc
@@ -90,7 +92,13 @@ def cost_and_derivatives(
         form_image(spectra[index], work.plan)
         cost += _image_cost(model, work)
         if len(gradient):
-            _add_derivatives(spectra[index], model, work, gradient, curvature)
+            _add_derivatives(spectra[index], model, work, len(curvature) > 0)
+    for row in range(len(gradient)):
+        sums = read(work.derivatives, row)
+        gradient[row] += 2 * total(sums.real)
+        if len(curvature):
+            curvature[row] += 2 * total(sums.imag)
+        write(work.derivatives, row, sums * 0)
     return cost
 
 
@@ -133,11 +141,9 @@ def smooth(values: FloatArray, smoothed: FloatArray) -> None:
 
 
 @inner_no_alloc
-def _add_derivatives(
-    spectrum: Tile, model: PixelModel, work: Workspace, gradient: FloatArray, curvature: FloatArray
-) -> None:
+def _add_derivatives(spectrum: Tile, model: PixelModel, work: Workspace, both: bool) -> None:
     """Weight each pixel by the cost's slope in its intensity, and transform that back."""
-    plan, intensity, local = work
+    plan, intensity, local, sums = work
     tile = plan.tile
     if model.area_tail > 0:
         for at in range(0, local.size, LANES):
@@ -154,6 +160,8 @@ def _add_derivatives(
     transform(tile, plan.spare, plan.forward)
     for row in range(len(tile)):
         cross = read(spectrum, row) * plan.factors[row] * conjugate(read(tile, row))
-        gradient[row] += total(cross.imag * 2)
-        if len(curvature):
-            curvature[row] += total((power(read(spectrum, row)) * weights - cross.real) * 2)
+        at = 2 * row * LANES
+        store(sums, at, load(sums, at) + cross.imag)
+        if both:
+            bend = power(read(spectrum, row)) * weights - cross.real
+            store(sums, at + LANES, load(sums, at + LANES) + bend)

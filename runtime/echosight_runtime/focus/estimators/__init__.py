@@ -43,7 +43,8 @@ class Estimators:
         likelihoods = dict(sorted(found, key=lambda pair: -pair[1].terms))
         others = {name: each for name, each in estimators.items() if name not in likelihoods}
         self.names = (*likelihoods, *others)
-        self._likelihoods, self._others = tuple(likelihoods.values()), tuple(others.values())
+        self._likelihoods = tuple(each.plain() for each in likelihoods.values())
+        self._others = tuple(others.values())
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.names)

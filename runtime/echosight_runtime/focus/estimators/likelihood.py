@@ -1,6 +1,6 @@
 """Autofocus as the most probable smooth phase, given a model of how sharp pixels are spread."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,24 +23,27 @@ class Likelihood(NamedTuple):
     decay: float = 1.7
     """The prior expects the k-th term to hold about PRIOR_RAD / k ** decay radians."""
 
+    def plain(self) -> tuple[Any, ...]:
+        """As bare tuples, whose types numba recognises in a fraction of the time."""
+        return tuple(self.model), self.terms, self.decay
+
     def __call__(self, aperture: Aperture) -> FloatArray:
         phases = np.empty((1, aperture.bins), np.float32)
-        most_probable(aperture, (self,), phases)
+        most_probable(aperture, (self.plain(),), phases)
         return phases[0]
 
 
 @kernel
-def most_probable(
-    aperture: Aperture, likelihoods: tuple[Likelihood, ...], phases: FloatArray
-) -> None:
-    """Write a row of `phases` for each of `likelihoods`, which go from most terms to fewest.
+def most_probable(aperture: Aperture, likelihoods: tuple[Any, ...], phases: FloatArray) -> None:
+    """Write a row of `phases` for each `Likelihood.plain()`, which go from most terms to fewest.
 
     Only the simplest searches. Each of the others starts where the next simpler one ended.
     """
     work = new_workspace(len(aperture.weight))
     coefficients, precision = zeros(TERMS, np.float32), zeros(TERMS, np.float32)
     for row in range(len(likelihoods) - 1, -1, -1):
-        (model, terms, decay), phase = likelihoods[row], phases[row]
+        fields, terms, decay = likelihoods[row]
+        model, phase = PixelModel(*fields), phases[row]
         for term in range(terms):
             # Oversampled pixels repeat one another, so they weigh less against the prior.
             precision[term] = 0.6 / aperture.band * (term + 1.0) ** (2 * decay) / PRIOR_RAD**2
