@@ -75,15 +75,17 @@ class LookClassifier:
         others = [Views(views.features[p], views.classes[p], views.owners[p]) for p in parts]
         self._classifiers = [real, *(Classifier(each, ground) for each in others)]
         self._real_views = views.owners[: len(views.owners) // len(SHADOW_FACTORS)]
-        features = [real.head.views.features[self._real_views], *(e.features for e in others)]
-        self._features = np.array(features, np.float32)
+        # Every real chip competes with the rendered ones, those learned from an archive too.
+        _, unposed = np.unique(real.head.views.owners, return_index=True)
+        self._real = np.array(real.head.views.features[unposed], np.float32)
+        self._rendered = np.array([each.features for each in others], np.float32)
 
     def __call__(self, features: FloatArray) -> Matches:
         """The views that it names are always real ones."""
         features, (real, *others) = np.ascontiguousarray(features, np.float32), self._classifiers
         if not others:
             return real(features)
-        looks = _nearest_looks(features, self._features)
+        looks = _nearest_looks(features, self._real, self._rendered)
         if len(chosen := set(looks.tolist())) == 1:
             return self._matched(chosen.pop(), features)
         parts = [self._matched(look, features[looks == look]) for look in sorted(chosen)]
@@ -96,13 +98,13 @@ class LookClassifier:
 
 
 @gil_kernel
-def _nearest_looks(features: FloatArray, examples: FloatArray) -> IntArray:
-    """examples: (looks, examples, features), with the real look first."""
+def _nearest_looks(features: FloatArray, real: FloatArray, others: FloatArray) -> IntArray:
+    """0 for the real look. others: (looks, examples, features)."""
     looks = np.zeros(len(features), np.intp)
     for chip in range(len(features)):
-        least = distances_from(features[chip], examples[0]).min() / NEARER
-        for look in range(1, len(examples)):
-            distance = distances_from(features[chip], examples[look]).min()
+        least = distances_from(features[chip], real).min() / NEARER
+        for look in range(len(others)):
+            distance = distances_from(features[chip], others[look]).min()
             if distance < least:
-                looks[chip], least = look, distance
+                looks[chip], least = 1 + look, distance
     return looks
