@@ -110,12 +110,16 @@ class Chip:
             raise InputError(f"shape {shape} is not a chip; expected a 2-D array with pixels in it")
         if dtype.kind not in "iufc":
             raise InputError(f"values of type {dtype} are not pixels; expected real or complex")
-        for name, choices in _CHOICES.items():
-            if (value := getattr(self, name)) is not None and str(value) not in choices:
+        self._state({name: getattr(self, name) for name in (*_CHOICES, *_CHECKS)})
+
+    def _state(self, facts: dict[str, Any]) -> None:
+        """Check these facts, and store each in its plain form."""
+        for name, value in facts.items():
+            if value is None:
+                continue
+            if name in _CHOICES and str(value) not in (choices := _CHOICES[name]):
                 raise InputError(f"{name} is {value!r}; expected one of {', '.join(choices)}")
-        for name, checked in _CHECKS.items():
-            if (value := getattr(self, name)) is not None:
-                object.__setattr__(self, name, checked(value))
+            vars(self)[name] = _CHECKS[name](value) if name in _CHECKS else value
 
     @property
     def spacing_m(self) -> tuple[float, float] | None:
@@ -136,7 +140,12 @@ class Chip:
             for name, value in facts.items()
             if value is not None and getattr(self, name) is None
         }
-        return replace(self, **lacking) if lacking else self
+        if not lacking:
+            return self
+        chip = object.__new__(type(self))  # `replace` would check every other field again
+        vars(chip).update(vars(self))
+        chip._state(lacking)
+        return chip
 
     def loaded(self) -> "Chip":
         """This chip with its pixels in memory."""

@@ -94,6 +94,8 @@ def _widespread(suspects: IntArray, scene: Scene) -> bool:
 
 def _tiles(scene: Scene, loop: Loop) -> Estimate:
     by_tiles = loop(scene.aperture, loop.gate_for(scene.aperture))
+    if by_tiles is None:
+        return Estimate((), scene.image, None)
     return _applied(scene, by_tiles, _tile_error(scene, by_tiles))
 
 

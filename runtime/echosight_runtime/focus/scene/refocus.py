@@ -46,7 +46,9 @@ def refocus_scene(image: ComplexArray, loop: Loop) -> Refocused | None:
         phases = _in_blocks(errors, image.shape, len(errors[-1].common))
     else:
         phases = correction.phase[None, None]
-    weight = spread_phase(scene.aperture.weight, phases.shape[2])
+    weight = scene.aperture.weight
+    if len(weight) != phases.shape[2]:
+        weight = spread_phase(weight, phases.shape[2])
     reported = as_reported(phases, weight, scene.carrier.centre, bins)
     return Refocused(corrected, *reported, correction)
 
