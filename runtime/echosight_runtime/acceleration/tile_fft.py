@@ -71,7 +71,8 @@ def fill_centred(
     for start in range(0, len(tile), RUN):
         row = min(start, len(tile) - RUN)
         gather(image, lines, left + row, tile, row)
-    multiply_rows(tile, phasors[left:], tile)
+        for fresh in range(row, row + RUN):  # at once, since a long tile outgrows the cache
+            write(tile, fresh, read(tile, fresh) * phasors[left + fresh])
 
 
 @inner_no_alloc

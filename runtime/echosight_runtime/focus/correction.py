@@ -67,14 +67,15 @@ def remove_phase(
         transform(tile, plan.spare, plan.forward)
         form_image(tile, plan)
         energies = spread(0)
-        for row in range(width):
-            value = read(tile, row) * (phasors[row].conjugate() * np.float32(1 / bins))
-            write(tile, row, value)
-            energies = energies + power(value)
-        kept += total(energies * load(fresh, 0))
         for start in range(0, width, RUN):
-            column = min(start, width - RUN)
-            scatter(corrected, lines, column, tile, column)
+            left = min(start, width - RUN)
+            for row in range(left, left + RUN):
+                value = read(tile, row) * (phasors[row].conjugate() * np.float32(1 / bins))
+                write(plan.spare, row - left, value)
+                if row >= start:  # the last run overlaps the one before
+                    energies = energies + power(value)
+            scatter(corrected, lines, left, plan.spare, 0)
+        kept += total(energies * load(fresh, 0))
     return kept / given
 
 
