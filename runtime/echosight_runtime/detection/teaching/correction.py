@@ -26,16 +26,19 @@ SCORE_RIDGE, BOX_RIDGE = 0.04, 1.5
 CAUTION = 16.0
 WRONG_LOGITS = 0.7
 """The ridge grows so many times where the usual taught scene is wrong by less than this."""
-OBJECT_LOGIT, BACKGROUND_LOGIT = 2.5, -2.3
+OBJECT_LOGIT, BACKGROUND_LOGIT = 4.0, -2.6
 """A cell that is beyond these, on its own side, asks for no change."""
-BACKGROUND_WEIGHT, ALARM_WEIGHT = 0.35, 0.3
+BACKGROUND_WEIGHT, ALARM_WEIGHT = 0.3, 0.3
 """Of one cell, and what a false alarm adds. The cells of an object weigh about 1 together."""
 PART_WEIGHT = 0.07  # a part of a wreck looks like a wreck, and its box yields to the whole one's
-LOWEST_LOGIT = -6.0
+LOWEST_LOGIT = -8.0
 """Cells below this are left alone, to save time, unless taught objects were as faint."""
 GOOD_OVERLAP = 0.5
 ROBUST_LOGITS, ROBUST_CODE = 1.5, 0.15  # larger errors count in proportion, and not squared
 STEPS = 10
+FOLDS = 3
+LEAST_RISE, MAX_LIFT = 1.0, 1.5
+"""The logits by which objects of other scenes should rise, and the most that is added for it."""
 
 
 class Bumps(NamedTuple):
@@ -117,9 +120,11 @@ def fitted_head(cells: Cells, head: Head) -> CorrectedHead | None:
     inputs = bumps.at(cells.features) @ axes
     caution = 1 + (CAUTION - 1) / (1 + (_usual_error(cells) / WRONG_LOGITS) ** 4)
     boxes = _box_weights(inputs, cells, BOX_RIDGE * caution**0.5)
-    scores = _score_weights(
-        inputs, cells, cells.answers[:, 1:] + inputs @ boxes, SCORE_RIDGE * caution
-    )
+    codes = cells.answers[:, 1:] + inputs @ boxes
+    scores = _score_weights(inputs, cells, codes, SCORE_RIDGE * caution)
+    lift = LEAST_RISE / caution - _held_out_rise(inputs, cells, codes, SCORE_RIDGE * caution)
+    on_objects = _ridge(inputs, np.ones(len(inputs)), cells.shares * cells.counts, SCORE_RIDGE)
+    scores += np.float32(np.clip(lift, 0, MAX_LIFT)) * on_objects
     return CorrectedHead(head, bumps, axes @ np.c_[scores, boxes], lowest)
 
 
@@ -197,6 +202,23 @@ def _score_weights(inputs: FloatArray, cells: Cells, codes: FloatArray, ridge: f
         robust = weights[wrong] / np.maximum(shortfall[wrong] / ROBUST_LOGITS, 1)
         fitted += 0.7 * (_ridge(inputs[wrong], wanted[wrong], robust, ridge) - fitted)
     return fitted
+
+
+def _held_out_rise(inputs: FloatArray, cells: Cells, codes: FloatArray, ridge: float) -> float:
+    """How much the objects of a scene rise when only other scenes are taught.
+
+    Background that resembles objects lowers them too, which the taught objects alone never show.
+    """
+    weights = cells.shares * cells.counts * (cells.centrality > 0.5)
+    marked = np.unique(cells.scenes[weights > 0])
+    if len(marked) < 2:
+        return np.inf
+    total = 0.0
+    for fold in range(min(FOLDS, len(marked))):
+        held = np.isin(cells.scenes, marked[fold::FOLDS])
+        fitted = _score_weights(inputs[~held], cells.take(~held), codes[~held], ridge)
+        total += float(weights[held] @ inputs[held] @ fitted)
+    return total / float(weights.sum())
 
 
 def _overlap(first: FloatArray, second: FloatArray) -> FloatArray:
