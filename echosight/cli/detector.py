@@ -15,7 +15,7 @@ BOXED = "A folder of scenes with YOLO, COCO or Pascal VOC boxes."
 def train_detector(
     out: RunFolder,
     recipe: Annotated[
-        str, typer.Argument(help="A TOML file, or a shipped name: finetune, shipped.")
+        str, typer.Argument(help="A TOML file, or a shipped name: finetune, base, shipped.")
     ] = "finetune",
     data: Data = Path(),
     scenes: Annotated[list[Path] | None, typer.Option(help=f"{BOXED} May be repeated.")] = None,

@@ -53,6 +53,15 @@ def test_a_crop_s_box_stays_on_its_object_however_it_is_turned_and_scaled(rng):
     assert checked > 30
 
 
+def test_what_a_network_found_outside_the_boxes_becomes_a_decoy(pipeline, rng):
+    sea = np.sqrt(rng.gamma(4, 1 / 4, (200, 200)))
+    sea[40:50, 60:100] *= 6
+    sea[140:150, 60:100] *= 6
+    boxed = BoxedScene(Chip(sea), np.array([[60.0, 40, 100, 50]]))
+    [decoy] = Picture.of(boxed, pipeline.chain.search(None)).decoys
+    assert decoy == pytest.approx([60, 140, 100, 150], abs=3)
+
+
 def test_the_network_sees_no_farther_than_tiles_overlap():
     network = DenseFeatures().eval()
     contrast = torch.rand(1, 1, 32, 512, requires_grad=True)
@@ -78,11 +87,12 @@ def test_an_orthogonalised_matrix_has_singular_values_near_one():
     assert 0.6 < values.min() <= values.max() < 1.3
 
 
-@pytest.mark.parametrize("recipe", ["shipped", "finetune"])
+@pytest.mark.parametrize("recipe", ["base", "shipped", "finetune"])
 def test_a_recipe_trains_and_a_finished_run_is_kept(recipe, tmp_path, rng):
     words = ["train", "detector", recipe, "--scenes", write_scenes(tmp_path / "scenes", rng)]
-    settings = ["validation_scenes=6", "settling.steps=2", "settling.batch=3"]
-    settings += ["schedule.steps=2", "schedule.batch=3"] * (recipe == "shipped")
+    stage = "schedule" if recipe == "base" else "settling"
+    settings = ["validation_scenes=6", f"{stage}.steps=2", f"{stage}.batch=3"]
+    settings += ["start_from=shipped"] * (recipe == "shipped")
     words += ["--out", tmp_path / "run", *(f"--set={each}" for each in settings)]
     heads = []
     for _ in range(2):

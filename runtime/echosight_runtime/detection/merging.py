@@ -14,7 +14,6 @@ from echosight_runtime.data.chip import Box
 VOTING_LOGITS = 2.0
 """Boxes within this of an object's best logit help to place it."""
 SAME_OVERLAP = 0.45
-VOTING_OVERLAP = 0.55
 PART_SHARE = 0.75
 BUCKET_PX = 128
 
@@ -60,7 +59,7 @@ def merged(proposed: Boxes, least_logit: float) -> Boxes:
             left, top, right, bottom = (int(edge) // BUCKET_PX for edge in box)
             for bucket in product(range(left, right + 1), range(top, bottom + 1)):
                 buckets[bucket].append(objects[-1])
-        elif owner and overlap > VOTING_OVERLAP and logit > owner.logit - VOTING_LOGITS:
+        elif owner and overlap > SAME_OVERLAP and logit > owner.logit - VOTING_LOGITS:
             owner.voters.append(index)
     placed = np.empty((len(objects), 4))
     for row, each in zip(placed, objects, strict=True):

@@ -23,8 +23,8 @@ MAX_WIDTH_PX = 2**16
 SAMPLE_BANDS, SAMPLE_ROWS = 5, 32
 SAMPLE_PIXELS = 2**19
 """A scene no larger than this is its own sample."""
-COARSE_SHORTEST_PX = 26.0
-"""Above the first level, shorter boxes are left to the finer level below."""
+COARSE_SHORTEST_PX = 42.0
+"""Above the first level, shorter boxes are left to a finer one, which parts neighbours."""
 FINE_LONGEST_PX = 116.0
 """Below the last level, longer boxes are left to the coarser level above."""
 HINT_RATIO, HINT_LOGITS = 3.0, 1.5

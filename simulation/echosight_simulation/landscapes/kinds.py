@@ -17,6 +17,7 @@ KINDS: dict[str, Callable[[Shape, Rng], Landscape]] = {
     "ships": radar.shipping,
     "sea": radar.open_sea,
     "vehicles": radar.traffic,
+    "shoals": radar.shoals,
 }
 
 

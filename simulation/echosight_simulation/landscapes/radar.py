@@ -25,6 +25,22 @@ def open_sea(shape: Shape, rng: Rng) -> Landscape:
     return _imaged(_sea(shape, rng), np.zeros((0, 4)), rng)
 
 
+def shoals(shape: Shape, rng: Rng) -> Landscape:
+    """A sea with no ships but much that resembles them: islets, breakers and azimuth ghosts."""
+    level = _sea(shape, rng)
+    if rng.random() < 0.45:
+        outline = rough_field(shape, log_uniform(22, 70, rng), rng, rng.uniform(0.45, 0.65))
+        land = ndimage.binary_opening(outline > rng.uniform(0.4, 1.4), iterations=2)
+        level = np.where(land, _land(shape, rng) * log_uniform(1.4, 4, rng), level)
+    ghosts, bearing, peak = Relief.level(shape), heading(rng), log_uniform(1.4, 2.4, rng)
+    for row, column in rng.random((rng.integers(2, 14), 2)) * shape:
+        width, length = log_uniform(0.04, 0.35, rng), log_uniform(6, 50, rng)
+        smear = Part(-0.5, 0, 0.5, 0, width, width * rng.uniform(0.2, 1), 0)
+        ghosts.add([smear], Pose(row, column, bearing + rng.normal(0, 0.15), length, peak), True)
+    faded = ndimage.gaussian_filter(np.minimum(ghosts.albedo, peak), rng.uniform(1, 2.5))
+    return _imaged(level * faded ** (1 + 0.4 * smooth_field(shape, 2, rng)), np.zeros((0, 4)), rng)
+
+
 def shipping(shape: Shape, rng: Rng) -> Landscape:
     """Ships at sea, off a coast, or moored side by side along its quays."""
     water, fleet = _sea(shape, rng), Relief.level(shape)

@@ -5,7 +5,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from echosight_runtime.arrays import Array, Rng
+from echosight_runtime.arrays import Array, FloatArray, Rng
+from echosight_runtime.detection.grid import Targets
+from echosight_runtime.detection.search import Search
+from echosight_simulation.ground import Shape
 from echosight_train.detector.boxed import BoxedScene, simulated_scene
 from echosight_train.detector.crops import Picture, example
 
@@ -13,15 +16,16 @@ SHAPES = ((96, 128), (128, 128), (128, 160), (160, 160), (128, 224), (192, 192),
 """A batch has one of these. Small crops teach the top of a pyramid, and large ones its base."""
 EXAMPLE_PIXELS = 160 * 160
 """A schedule's batch counts examples of this size."""
+DECOY_TRIES = 6
 IN_PLAY = 2000
 """Simulated scenes are drawn from so many, which are replaced one by one as training goes on."""
 
 
 class RealScenes:
-    retouching = 0.55
-
-    def __init__(self, scenes: Sequence[BoxedScene]) -> None:
-        self.pictures = [Picture.of(each) for each in scenes]
+    def __init__(
+        self, scenes: Sequence[BoxedScene], retouching: float, earlier: Search | None
+    ) -> None:
+        self.pictures, self.retouching = [Picture.of(each, earlier) for each in scenes], retouching
         # Harbours and crowds are rare, and hold most of what there is to learn.
         odds = [
             (1 + 12 * min(each.clutter, 0.3)) * (1 + len(each.boxes)) ** 0.4
@@ -38,8 +42,10 @@ class SimulatedScenes:
 
     retouching = 0.25
 
-    def __init__(self, kinds: Mapping[str, float], count: int, seed: int) -> None:
-        self.kinds, self.count, self.seed = kinds, count, seed
+    def __init__(
+        self, kinds: Mapping[str, float], count: int, seed: int, earlier: Search | None
+    ) -> None:
+        self.kinds, self.count, self.seed, self.earlier = kinds, count, seed, earlier
         self._picture = lru_cache(maxsize=int(1.3 * IN_PLAY))(self._make)
 
     def draw(self, progress: float, rng: Rng) -> Picture:
@@ -52,11 +58,15 @@ class SimulatedScenes:
             np.array([*self.kinds.values()]),
         )
         kind = list(self.kinds)[rng.choice(len(shares), p=shares / shares.sum())]
-        return Picture.of(simulated_scene(kind, rng))
+        return Picture.of(simulated_scene(kind, rng), self.earlier)
+
+
+Source = RealScenes | SimulatedScenes
 
 
 class Batches:
-    def __init__(self, sources: Sequence[tuple[RealScenes | SimulatedScenes, float]]) -> None:
+    def __init__(self, sources: Sequence[tuple[Source, float]], decoy_share: float) -> None:
+        self.decoy_share = decoy_share
         self.sources, shares = zip(*sources, strict=True)
         self.shares = np.array(shares) / sum(shares)
 
@@ -67,7 +77,15 @@ class Batches:
         draws = np.searchsorted(
             np.cumsum(self.shares)[:-1], (np.arange(count) + rng.random()) / count
         )
-        sources = [self.sources[index] for index in draws]
-        examples = [example(s.draw(progress, rng), shape, s.retouching, rng) for s in sources]
+        examples = [self._example(self.sources[index], shape, progress, rng) for index in draws]
         contrasts, targets = zip(*examples, strict=True)
         return [np.stack(contrasts)[:, None], *map(np.stack, zip(*targets, strict=True))]
+
+    def _example(
+        self, source: Source, shape: Shape, progress: float, rng: Rng
+    ) -> tuple[FloatArray, Targets]:
+        at_decoy = self.decoy_share > 0 and rng.random() < self.decoy_share
+        for _ in range(DECOY_TRIES if at_decoy else 1):
+            if len((picture := source.draw(progress, rng)).decoys):
+                break
+        return example(picture, shape, source.retouching, rng, at_decoy)

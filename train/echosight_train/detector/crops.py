@@ -8,11 +8,13 @@ from PIL import Image
 from echosight_runtime.arrays import FloatArray, Rng
 from echosight_runtime.detection import grid
 from echosight_runtime.detection.contrast import NO_DATA, halved, local_contrast
+from echosight_runtime.detection.merging import overlaps
 from echosight_runtime.detection.pyramid import MULTIPLE_PX, level_count
-from echosight_runtime.detection.search import radiometry
+from echosight_runtime.detection.search import Search, radiometry
 from echosight_simulation.ground import Shape, along, log_uniform
 from echosight_simulation.landscapes.scene import heading
 from echosight_train.detector.boxed import BoxedScene
+from echosight_train.detector.scoring import LOOSE
 
 ON_OBJECT = 0.7
 """The share of crops that are aimed at an object."""
@@ -21,6 +23,7 @@ SNAPSHOTS = 0.2
 STRIPS = 0.05
 GAPS = 0.06
 """The share of crops with a margin that has no data."""
+DECOY_LOGIT = -1.0
 LEAST_VISIBLE = 0.55
 _GRAIN = np.random.default_rng(0).standard_normal((512, 512), np.float32)
 
@@ -33,13 +36,17 @@ class Picture:
     """The roots of its pyramid."""
     boxes: FloatArray
     crowds: FloatArray
+    decoys: FloatArray
+    """The boxes of what an earlier network mistook for objects."""
 
     @classmethod
-    def of(cls, boxed: BoxedScene) -> "Picture":
+    def of(cls, boxed: BoxedScene, earlier: Search | None = None) -> "Picture":
         levels = [radiometry(boxed.scene).roots(boxed.scene.image[:, :]).clip(0)]
         for _ in range(1, level_count(boxed.scene.shape)):
             levels.append(halved(levels[-1]))
-        return cls(levels, boxed.boxes, boxed.crowds)
+        decoys = earlier.objects(boxed.scene, DECOY_LOGIT).edges if earlier else np.zeros((0, 4))
+        decoys = decoys[overlaps(decoys, boxed.boxes).max(axis=1, initial=0) < LOOSE]
+        return cls(levels, boxed.boxes, boxed.crowds, decoys)
 
     @property
     def clutter(self) -> float:
@@ -49,7 +56,7 @@ class Picture:
 
 
 def example(
-    picture: Picture, shape: Shape, retouching: float, rng: Rng
+    picture: Picture, shape: Shape, retouching: float, rng: Rng, at_decoy: bool = False
 ) -> tuple[FloatArray, grid.Targets]:
     """The network's input, of `shape`, and what it should answer.
 
@@ -58,7 +65,8 @@ def example(
     turned = rng.random() < 0.5
     # A scene's last rows and columns are padded, so crops often are too.
     rows, columns = (side - int(rng.integers(MULTIPLE_PX)) * (rng.random() < 0.3) for side in shape)
-    roots, boxes = _window(picture, (columns, rows) if turned else (rows, columns), rng)
+    aim = _aim(picture, at_decoy, rng)
+    roots, boxes = _window(picture, aim, (columns, rows) if turned else (rows, columns), rng)
     if turned:
         roots, boxes = roots.T, boxes[:, [1, 0, 3, 2]]
     for axis in (0, 1):
@@ -78,11 +86,18 @@ def example(
     return local_contrast(roots, shape), grid.targets(cells, seen[sought], seen[doubtful])
 
 
-def _window(picture: Picture, shape: Shape, rng: Rng) -> tuple[FloatArray, FloatArray]:
-    """At most `shape` pixels of a level, perhaps stretched, and all the boxes in those pixels."""
-    aim = None
+def _aim(picture: Picture, at_decoy: bool, rng: Rng) -> FloatArray | None:
+    if at_decoy and len(picture.decoys):
+        return picture.decoys[rng.integers(len(picture.decoys))]
     if len(picture.boxes) and rng.random() < ON_OBJECT:
-        aim = picture.boxes[rng.integers(len(picture.boxes))]
+        return picture.boxes[rng.integers(len(picture.boxes))]
+    return None
+
+
+def _window(
+    picture: Picture, aim: FloatArray | None, shape: Shape, rng: Rng
+) -> tuple[FloatArray, FloatArray]:
+    """At most `shape` pixels of a level, perhaps stretched, and all the boxes in those pixels."""
     level = _level(picture, aim, shape, rng)
     roots, zoom = picture.levels[level], np.ones(2)
     if stretched := rng.random() < 0.6:

@@ -12,7 +12,12 @@ BOX_WEIGHT = 1.5
 
 
 def detection_loss(
-    network: nn.Module, contrast: Tensor, centrality: Tensor, codes: Tensor, shares: Tensor
+    network: nn.Module,
+    contrast: Tensor,
+    centrality: Tensor,
+    codes: Tensor,
+    shares: Tensor,
+    background_weight: float = 1.0,
 ) -> Tensor:
     """A cell's score learns how central it is times how good its box is, so good boxes rank first.
 
@@ -27,7 +32,8 @@ def detection_loss(
     quality = torch.zeros_like(logits)
     quality[on_object] = centrality[on_object] * (0.25 + 0.85 * overlap.detach()).clamp(max=1)
     surprise = functional.binary_cross_entropy_with_logits(logits, quality, reduction="none")
-    focal = surprise * (logits.sigmoid() - quality).abs().pow(1.5) * (centrality >= 0)
+    focal = surprise * (logits.sigmoid() - quality).abs().pow(1.5)
+    focal = focal * (on_object + background_weight * (centrality == 0))
     total = 2 * focal.sum() + BOX_WEIGHT * (weights * (1 - overlap + 0.5 * error)).sum() / 2
     return total * (CELLS_AN_OBJECT / logits.numel())
 

@@ -29,6 +29,14 @@ class DetectorRecipe(Settings, frozen=True):
     """The share of each kind of landscape. These and the folders' shares need not add up to 1."""
     crops_a_scene: Annotated[int, Meta(ge=1)] = 40
     """How often each simulated scene is used."""
+    retouching: Annotated[float, Meta(ge=0, le=1)] = 0.55
+    """The chance of each random change to a real scene's tones."""
+    decoy_share: Annotated[float, Meta(ge=0, lt=1)] = 0.0
+    """The chance that a crop is aimed at a false alarm of the network that training starts from."""
+    background_weight: Share = 1.0
+    """What a false alarm costs, where a miss costs 1."""
+    prior_odds: Share = 1.0
+    """Multiplies the odds of every score, as objects are rarer in service than in validation."""
     validation_share: Annotated[float, Meta(gt=0, lt=1)] = 0.1
     """Of each folder's scenes, held out to choose the weights and to calibrate the score."""
     validation_scenes: Annotated[int, Meta(ge=6)] = 180
@@ -41,5 +49,7 @@ class DetectorRecipe(Settings, frozen=True):
     def __post_init__(self) -> None:
         if unknown := sorted(set(self.simulated) - set(KINDS)):
             raise InputError(f"simulated.{unknown[0]} is not one of {', '.join(KINDS)}")
+        if self.decoy_share and not self.start_from:
+            raise InputError("decoy_share needs start_from: a network whose false alarms to seek")
         if not (self.schedule or self.settling):
             raise InputError("a recipe needs a [schedule], a [settling], or both")

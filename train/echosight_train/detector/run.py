@@ -1,6 +1,7 @@
 """Training a detector from a recipe."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 
@@ -38,15 +39,20 @@ def train_detector(recipe: DetectorRecipe, data: Path, folder: Path) -> Path:
     if sum(np.prod(each.scene.shape) for scenes in sets for each in scenes) > MAX_TRAINING_PIXELS:
         raise InputError(f"the scenes are past the limit of {MAX_TRAINING_PIXELS:,} pixels in all")
     splits = [split(scenes, recipe.validation_share) for scenes in sets]
-    real = [(RealScenes(s[0]), f.share) for s, f in zip(splits, recipe.folders, strict=True)]
     held_out = [scenes for _, scenes in splits if any(len(each.boxes) for each in scenes)]
     held_out.append(every_kind(recipe.validation_scenes, np.random.default_rng([recipe.seed, 1])))
     torch.manual_seed(recipe.seed)
-    network = DetectorNetwork()
+    network, earlier = DetectorNetwork(), None
     if recipe.start_from:
         network = load_detector(starting_point(recipe.start_from, "detector"))
+        earlier = deepcopy(network).search() if recipe.decoy_share else None
         network.calibration.copy_(torch.tensor([1.0, 0.0]))
     claim_folder(folder, recipe)
+    real = [
+        (RealScenes(training, recipe.retouching, earlier), each.share)
+        for (training, _), each in zip(splits, recipe.folders, strict=True)
+    ]
+    loss = partial(detection_loss, background_weight=recipe.background_weight)
     seconds, simulated = 0.0, sum(recipe.simulated.values())
     for stage, name in enumerate(("schedule", "settling")):
         if schedule := getattr(recipe, name):
@@ -54,11 +60,13 @@ def train_detector(recipe: DetectorRecipe, data: Path, folder: Path) -> Path:
             crops = (
                 schedule.steps * schedule.batch * simulated / (simulated + sum(s for _, s in real))
             )
-            made = SimulatedScenes(recipe.simulated, int(crops / recipe.crops_a_scene) + 1, seed)
-            batches = Batches([*real, (made, simulated)] if simulated else real)
-            task = Task(network, batches, detection_loss, partial(shortfall, held_out), Muon)
+            made = SimulatedScenes(
+                recipe.simulated, int(crops / recipe.crops_a_scene) + 1, seed, earlier
+            )
+            batches = Batches([*real, (made, simulated)] if simulated else real, recipe.decoy_share)
+            task = Task(network, batches, loss, partial(shortfall, held_out), Muon)
             seconds += fit(task, schedule, seed, folder / name)
-    calibrate(network, [each for scenes in held_out for each in scenes])
+    calibrate(network, [each for scenes in held_out for each in scenes], recipe.prior_odds)
     if is_chief():
         facts = {"recipe": msgspec.to_builtins(recipe), "seconds": round(seconds)}
         Checkpoint("detector", network.state_dict(), facts).save(folder / MODEL_FILE)
@@ -81,7 +89,7 @@ def shortfall(sets: Sequence[Scenes], network: nn.Module) -> float:
     return 1 - float(np.average([each.average_precision for each in rankings], weights=weights))
 
 
-def calibrate(network: DetectorNetwork, scenes: Scenes) -> None:
+def calibrate(network: DetectorNetwork, scenes: Scenes, prior_odds: float) -> None:
     """Platt scaling, drawn weakly toward no change so that a few detections cannot upset it."""
     ranking = ranked(network.search(), scenes, LOOSE)
     signs = np.where(ranking.hits, 1, -1)
@@ -90,4 +98,5 @@ def calibrate(network: DetectorNetwork, scenes: Scenes) -> None:
         margins = signs * (line[0] * ranking.logits + line[1])
         return float(np.logaddexp(0, -margins).sum() + (line[0] - 1) ** 2 + line[1] ** 2)
 
-    network.calibration.copy_(torch.from_numpy(optimize.minimize(surprise, [1.0, 0.0]).x))
+    gain, offset = optimize.minimize(surprise, [1.0, 0.0]).x
+    network.calibration.copy_(torch.tensor([gain, offset + np.log(prior_odds)]))
