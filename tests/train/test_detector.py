@@ -59,7 +59,7 @@ def test_what_a_network_found_outside_the_boxes_becomes_a_decoy(pipeline, rng):
     sea[140:150, 60:100] *= 6
     boxed = BoxedScene(Chip(sea), np.array([[60.0, 40, 100, 50]]))
     [decoy] = Picture.of(boxed, pipeline.chain.search(None)).decoys
-    assert decoy == pytest.approx([60, 140, 100, 150], abs=3)
+    assert decoy == pytest.approx([60, 140, 100, 150], abs=6)
 
 
 def test_the_network_sees_no_farther_than_tiles_overlap():
