@@ -211,6 +211,13 @@ def test_repeats_and_parts_are_merged_and_neighbours_are_not():
     assert objects.logits.tolist() == [2, 0.5]
 
 
+def test_a_box_round_a_car_park_hides_none_of_its_cars():
+    cars = [[20 * bay, 10, 20 * bay + 10, 30] for bay in range(1, 7)]
+    logits = np.array([3, 3, 3, 3, 1, 1, 2.0])
+    objects = merged(Boxes(np.array([*cars, [0, 0, 200, 90]], float), logits), least_logit=0)
+    assert sorted(objects.edges.tolist()) == cars
+
+
 @pytest.mark.parametrize("scale", [None, "decibels"])
 def test_a_real_rippled_seabed_gives_few_alarms(pipeline, data, scale):
     assert len(pipeline.detect(data / "formats/sassed-slc13.png", scale=scale)) <= 5

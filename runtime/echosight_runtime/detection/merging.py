@@ -15,6 +15,8 @@ VOTING_LOGITS = 2.0
 """Boxes within this of an object's best logit help to place it."""
 SAME_OVERLAP = 0.45
 PART_SHARE = 0.75
+GROUP_OBJECTS = 4
+"""A box round so many better objects is a group of them. It would hide the rest of the group."""
 BUCKET_PX = 128
 
 
@@ -55,10 +57,13 @@ def merged(proposed: Boxes, least_logit: float) -> Boxes:
         middle = int(box[0] + box[2]) // (2 * BUCKET_PX), int(box[1] + box[3]) // (2 * BUCKET_PX)
         overlap, owner = _owner(box, buckets[middle])
         if owner is None and logit >= least_logit:
-            objects.append(_Object(box, logit, [index]))
             left, top, right, bottom = (int(edge) // BUCKET_PX for edge in box)
-            for bucket in product(range(left, right + 1), range(top, bottom + 1)):
-                buckets[bucket].append(objects[-1])
+            under = [buckets[at] for at in product(range(left, right + 1), range(top, bottom + 1))]
+            held = {each.voters[0] for bucket in under for each in bucket if _holds(box, each.box)}
+            if len(held) < GROUP_OBJECTS:
+                objects.append(_Object(box, logit, [index]))
+                for bucket in under:
+                    bucket.append(objects[-1])
         elif owner and overlap > SAME_OVERLAP and logit > owner.logit - VOTING_LOGITS:
             owner.voters.append(index)
     placed = np.empty((len(objects), 4))
@@ -66,6 +71,10 @@ def merged(proposed: Boxes, least_logit: float) -> Boxes:
         weights = np.exp((logits[each.voters] - each.logit) / 2)
         row[:] = weights @ edges[each.voters] / math.fsum(weights)
     return Boxes(placed, np.array([each.logit for each in objects]))
+
+
+def _holds(box: Box, other: Box) -> bool:
+    return box[0] <= other[0] and box[1] <= other[1] and other[2] <= box[2] and other[3] <= box[3]
 
 
 def _owner(box: Box, objects: list[_Object]) -> tuple[float, _Object | None]:

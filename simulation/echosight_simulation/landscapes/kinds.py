@@ -18,6 +18,7 @@ KINDS: dict[str, Callable[[Shape, Rng], Landscape]] = {
     "sea": radar.open_sea,
     "vehicles": radar.traffic,
     "shoals": radar.shoals,
+    "shapes": radar.plain_shapes,
 }
 
 

@@ -41,6 +41,27 @@ def shoals(shape: Shape, rng: Rng) -> Landscape:
     return _imaged(level * faded ** (1 + 0.4 * smooth_field(shape, 2, rng)), np.zeros((0, 4)), rng)
 
 
+def plain_shapes(shape: Shape, rng: Rng) -> Landscape:
+    """Even, bright bars and ovals of every size and proportion, as of pontoons and containers."""
+    level, shapes = _sea(shape, rng), Relief.level(shape)
+    lengths = [rng.uniform(30, 0.8 * min(shape))]
+    lengths += [log_uniform(8, 100, rng) for _ in range(rng.integers(1, 6))]
+    for row, column, length in free_places(shape, lengths, rng):
+        turn = np.pi / 2 * int(rng.integers(2)) if rng.random() < 0.5 else rng.uniform(0, np.pi)
+        if length > 40:
+            half = log_uniform(0.03, 0.3, rng)
+            parts = [Part(-0.5, 0, 0.5, 0, half, half, 0)]
+        else:
+            parts = sunken.slab(rng)
+        shapes.add(parts, Pose(row, column, turn, length, log_uniform(3.3, 20, rng)))
+    return Landscape(speckled((level * shapes.albedo) ** 2, rng), _boxes(shapes))
+
+
+def _boxes(relief: Relief) -> FloatArray:
+    slices = filter(None, ndimage.find_objects(relief.owner))
+    return np.array([[x.start, y.start, x.stop, y.stop] for y, x in slices], float).reshape(-1, 4)
+
+
 def shipping(shape: Shape, rng: Rng) -> Landscape:
     """Ships at sea, off a coast, or moored side by side along its quays."""
     water, fleet = _sea(shape, rng), Relief.level(shape)
@@ -69,9 +90,7 @@ def shipping(shape: Shape, rng: Rng) -> Landscape:
     )
     level = np.where(land, ashore, water)
     level = np.where(afloat, np.hypot(fleet.albedo * np.exp(fittings), water), level)
-    slices = filter(None, ndimage.find_objects(fleet.owner))
-    boxes = np.array([[x.start, y.start, x.stop, y.stop] for y, x in slices], float).reshape(-1, 4)
-    return _imaged(level, boxes + np.array([-0.5, -0.5, 0.5, 0.5]), rng)
+    return _imaged(level, _boxes(fleet) + np.array([-0.5, -0.5, 0.5, 0.5]), rng)
 
 
 def _sea(shape: Shape, rng: Rng) -> FloatArray:
