@@ -15,7 +15,7 @@ VOTING_LOGITS = 2.0
 """Boxes within this of an object's best logit help to place it."""
 SAME_OVERLAP = 0.45
 PART_SHARE = 0.75
-GROUP_OBJECTS = 4
+GROUP_OBJECTS = 3
 """A box round so many better objects is a group of them. It would hide the rest of the group."""
 BUCKET_PX = 128
 

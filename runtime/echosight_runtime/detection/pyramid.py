@@ -18,9 +18,10 @@ MULTIPLE_PX = 32
 """The network's coarsest stride. Tiles begin on it, and are padded to it."""
 SIGHT_PX = 160
 """No pixel farther from a cell than this changes the network's answer there."""
-CORE_PX = 1216
-TILE_PX = CORE_PX + 2 * SIGHT_PX
-"""The largest side that the network is given."""
+TILE_PX = 1536
+"""The largest side that the network is given. A longer one is cut into cores."""
+CORE_PX = 896
+"""Larger cores overlap less, but each thread then needs more memory."""
 MARGIN_PX = SIGHT_PX + CONTEXT_PX
 MAX_LEVELS = 6
 NARROWEST_PX = 12
