@@ -51,7 +51,7 @@ def test_a_gallery_of_version_2_opens_whole_and_still_teaches(pipeline):
         found = [chip.detection for chip in pipeline.detect(strip, gallery, false_alarms=100)]
         return max([each.score for each in found if abs(each.row - 236) < 15], default=0)
 
-    assert rejected_score(gallery) < 0.5 < rejected_score(None)
+    assert rejected_score(gallery) < rejected_score(None) - 0.1
 
 
 def test_a_labels_file_of_version_2_is_enrolled_whole(tmp_path):
