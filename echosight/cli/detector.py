@@ -15,7 +15,8 @@ BOXED = "A folder of scenes with YOLO, COCO or Pascal VOC boxes."
 def train_detector(
     out: RunFolder,
     recipe: Annotated[
-        str, typer.Argument(help="A TOML file, or a shipped name: finetune, base, shipped.")
+        str,
+        typer.Argument(help="A TOML file, or a shipped name: finetune, base, hardened, shipped."),
     ] = "finetune",
     data: Data = Path(),
     scenes: Annotated[list[Path] | None, typer.Option(help=f"{BOXED} May be repeated.")] = None,

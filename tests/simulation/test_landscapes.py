@@ -30,6 +30,6 @@ def test_every_landscape_is_finite_and_holds_its_boxes(kind, rng):
     scenes = [random_landscape(kind, (150, 210), rng) for _ in range(25)]
     assert all(s.amplitude.shape == (150, 210) and np.isfinite(s.amplitude).all() for s in scenes)
     boxes = np.vstack([scene.boxes for scene in scenes])
-    assert (len(boxes) == 0) == (kind in ("sea", "seabed", "shoals"))
+    assert (len(boxes) == 0) == (kind in ("sea", "seabed", "shoals", "speckle"))
     assert (boxes >= 0).all()
     assert (boxes[:, 2:] <= [210, 150]).all()

@@ -87,12 +87,12 @@ def test_an_orthogonalised_matrix_has_singular_values_near_one():
     assert 0.6 < values.min() <= values.max() < 1.3
 
 
-@pytest.mark.parametrize("recipe", ["base", "shipped", "finetune"])
+@pytest.mark.parametrize("recipe", ["base", "hardened", "shipped", "finetune"])
 def test_a_recipe_trains_and_a_finished_run_is_kept(recipe, tmp_path, rng):
     words = ["train", "detector", recipe, "--scenes", write_scenes(tmp_path / "scenes", rng)]
     stage = "schedule" if recipe == "base" else "settling"
     settings = ["validation_scenes=6", f"{stage}.steps=2", f"{stage}.batch=3"]
-    settings += ["start_from=shipped"] * (recipe == "shipped")
+    settings += ["start_from=shipped"] * (recipe != "base")
     words += ["--out", tmp_path / "run", *(f"--set={each}" for each in settings)]
     heads = []
     for _ in range(2):

@@ -19,6 +19,7 @@ KINDS: dict[str, Callable[[Shape, Rng], Landscape]] = {
     "vehicles": radar.traffic,
     "shoals": radar.shoals,
     "shapes": radar.plain_shapes,
+    "speckle": radar.bare_speckle,
 }
 
 

@@ -25,6 +25,13 @@ def open_sea(shape: Shape, rng: Rng) -> Landscape:
     return _imaged(_sea(shape, rng), np.zeros((0, 4)), rng)
 
 
+def bare_speckle(shape: Shape, rng: Rng) -> Landscape:
+    """Sampled up to six times finer than its resolution, so that its grains pass for objects."""
+    band = log_uniform(0.17, 0.8, rng)
+    sensor = Sensor(band=(band, min(1.0, band * rng.lognormal(0, 0.2))), taper=rng.random())
+    return Landscape(np.abs(through_aperture(speckle(shape, rng), sensor)), np.zeros((0, 4)))
+
+
 def shoals(shape: Shape, rng: Rng) -> Landscape:
     """A sea with no ships but much that resembles them: islets, breakers and azimuth ghosts."""
     level = _sea(shape, rng)

@@ -1,6 +1,6 @@
 """Batches that mix real and simulated scenes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -9,8 +9,9 @@ from echosight_runtime.arrays import Array, FloatArray, Rng
 from echosight_runtime.detection.grid import Targets
 from echosight_runtime.detection.search import Search
 from echosight_simulation.ground import Shape
-from echosight_train.detector.boxed import BoxedScene, simulated_scene
+from echosight_train.detector.boxed import SIMULATED_SHAPE, BoxedScene, simulated_scene
 from echosight_train.detector.crops import Picture, example
+from echosight_train.detector.recipe import DetectorRecipe
 
 SHAPES = ((96, 128), (128, 128), (128, 160), (160, 160), (128, 224), (192, 192), (224, 256))
 """A batch has one of these. Small crops teach the top of a pyramid, and large ones its base."""
@@ -43,9 +44,10 @@ class SimulatedScenes:
     retouching = 0.25
 
     def __init__(
-        self, kinds: Mapping[str, float], count: int, seed: int, earlier: Search | None
+        self, recipe: DetectorRecipe, count: int, seed: int, earlier: Search | None
     ) -> None:
-        self.kinds, self.count, self.seed, self.earlier = kinds, count, seed, earlier
+        self.kinds, self.narrow_share = recipe.simulated, recipe.narrow_share
+        self.count, self.seed, self.earlier = count, seed, earlier
         self._picture = lru_cache(maxsize=int(1.3 * IN_PLAY))(self._make)
 
     def draw(self, progress: float, rng: Rng) -> Picture:
@@ -58,7 +60,10 @@ class SimulatedScenes:
             np.array([*self.kinds.values()]),
         )
         kind = list(self.kinds)[rng.choice(len(shares), p=shares / shares.sum())]
-        return Picture.of(simulated_scene(kind, rng), self.earlier)
+        shape = SIMULATED_SHAPE
+        if self.narrow_share and kind in ("seabed", "debris") and rng.random() < self.narrow_share:
+            shape = 900, int(rng.integers(48, 160))
+        return Picture.of(simulated_scene(kind, rng, shape), self.earlier)
 
 
 Source = RealScenes | SimulatedScenes

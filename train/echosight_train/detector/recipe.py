@@ -29,6 +29,8 @@ class DetectorRecipe(Settings, frozen=True):
     """The share of each kind of landscape. These and the folders' shares need not add up to 1."""
     crops_a_scene: Annotated[int, Meta(ge=1)] = 40
     """How often each simulated scene is used."""
+    narrow_share: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    """The share of simulated seabeds and debris fields that are long, narrow strips."""
     retouching: Annotated[float, Meta(ge=0, le=1)] = 0.55
     """The chance of each random change to a real scene's tones."""
     decoy_share: Annotated[float, Meta(ge=0, lt=1)] = 0.0

@@ -60,9 +60,7 @@ def train_detector(recipe: DetectorRecipe, data: Path, folder: Path) -> Path:
             crops = (
                 schedule.steps * schedule.batch * simulated / (simulated + sum(s for _, s in real))
             )
-            made = SimulatedScenes(
-                recipe.simulated, int(crops / recipe.crops_a_scene) + 1, seed, earlier
-            )
+            made = SimulatedScenes(recipe, int(crops / recipe.crops_a_scene) + 1, seed, earlier)
             batches = Batches([*real, (made, simulated)] if simulated else real, recipe.decoy_share)
             task = Task(network, batches, loss, partial(shortfall, held_out), Muon)
             seconds += fit(task, schedule, seed, folder / name)
