@@ -26,7 +26,9 @@ LARGE_PX = 20_000
 
 
 def real_scenes(pipeline: echosight.Pipeline, folder: Path) -> Row:
-    scenes = [each._replace(scene=each.scene.loaded()) for each in read_boxed(folder)]
+    scenes = [
+        each._replace(scene=each.scene.loaded()) for each in read_boxed(folder, echoes="bright")
+    ]
     evaluation = Evaluation.of(pipeline.chain, scenes)
     default, began = evaluation.at(Detector().false_alarms), time.process_time()
     for each in scenes:

@@ -23,6 +23,7 @@ def train_detector(
     overrides: o.Overrides = None,
     scale: o.Scale = None,
     sensor: o.SensorProfile = None,
+    echoes: o.Echoes = None,
 ) -> None:
     """Train a detector. By default, fine-tune the shipped one on --scenes."""
     from msgspec.structs import replace
@@ -33,6 +34,7 @@ def train_detector(
     plan = load_recipe("detector", recipe, DetectorRecipe, overrides)
     if (stated := sensor_from(sensor, None, scale)).facts():
         plan = replace(plan, sensor=stated)
+    plan = replace(plan, echoes=echoes or plan.echoes)
     if scenes:  # together they weigh as much as the simulations
         share = (sum(plan.simulated.values()) or 1) / len(scenes)
         plan = replace(plan, folders=[Folder(str(each.resolve()), share) for each in scenes])
@@ -52,6 +54,7 @@ def evaluate_detector(
     range_direction: o.RangeDirection = None,
     scale: o.Scale = None,
     sensor: o.SensorProfile = None,
+    echoes: o.Echoes = None,
     bundle: o.BundleFolder = None,
     backend: o.Backend = "auto",
     threads: o.Threads = None,
@@ -62,7 +65,7 @@ def evaluate_detector(
     from echosight_train.detector.boxed import read_boxed
     from echosight_train.detector.evaluation import Evaluation
 
-    boxed = read_boxed(scenes, sensor_from(sensor, range_direction, scale))
+    boxed = read_boxed(scenes, sensor_from(sensor, range_direction, scale), echoes)
     taught = Gallery.load(gallery) if gallery else None
     with Pipeline(bundle, backend=backend, threads=threads) as pipeline:
         evaluation = Evaluation.of(pipeline.chain, boxed, taught, object_px)

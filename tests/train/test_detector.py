@@ -114,6 +114,12 @@ def test_evaluation_reports_and_plots_precision_and_recall(tmp_path, rng):
     assert Image.open(tmp_path / "out/precision-recall.png").width > 500
 
 
+def test_pictures_whose_echoes_are_dark_are_evaluated_when_that_is_said(tmp_path, rng):
+    scenes = write_scenes(tmp_path / "scenes", rng, count=1)
+    Image.fromarray(255 - np.asarray(Image.open(scenes / "0.png"))).save(scenes / "0.png")
+    assert "average precision 1.000" in succeed("evaluate", "detect", scenes, "--echoes", "dark")
+
+
 def test_a_folder_without_annotations_is_refused(tmp_path):
     Image.new("L", (40, 40)).save(tmp_path / "a.png")
     with pytest.raises(InputError, match="no picture has annotations"):

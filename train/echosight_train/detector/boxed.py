@@ -14,6 +14,7 @@ from echosight_runtime.errors import InputError
 from echosight_runtime.files.annotations.search import WHERE_SOUGHT, Annotations
 from echosight_runtime.files.readers.files import open_chips
 from echosight_runtime.files.readers.folders import image_files
+from echosight_runtime.files.readers.stored import Choice, Echoes
 from echosight_simulation.landscapes.kinds import random_landscape
 
 LIST_FILE = "boxes.json"
@@ -38,29 +39,37 @@ def simulated_scene(kind: str, rng: Rng, shape: tuple[int, int] = SIMULATED_SHAP
     return BoxedScene(Chip(amplitude), boxes)
 
 
-def read_boxed(folder: Path, sensor: Sensor = Sensor()) -> list[BoxedScene]:
+def read_boxed(
+    folder: Path, sensor: Sensor = Sensor(), echoes: Echoes | None = None
+) -> list[BoxedScene]:
     """The scenes of a folder, still in their files. One with no annotation is background."""
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder")
     listed = (folder / LIST_FILE).is_file() and _read_list(folder / LIST_FILE)
     annotations = Annotations()
-    scenes = list(_listed(folder, listed) if listed else _annotated(folder, annotations))
+    scenes = list(
+        _listed(folder, listed, echoes) if listed else _annotated(folder, annotations, echoes)
+    )
     if not listed and not annotations.files:
         raise InputError(f"{folder}: no picture has annotations; {WHERE_SOUGHT}")
     return [each._replace(scene=each.scene.with_defaults(**sensor.facts())) for each in scenes]
 
 
-def _annotated(folder: Path, annotations: Annotations) -> Iterator[BoxedScene]:
+def _annotated(
+    folder: Path, annotations: Annotations, echoes: Echoes | None
+) -> Iterator[BoxedScene]:
     for path in image_files([folder]):
-        scene = _open(path)
+        scene = _open(path, echoes)
         marked = annotations.boxes(path, scene.shape) or []
         objects, crowds = ([m.box for m in marked if m.crowd == crowd] for crowd in (False, True))
         yield BoxedScene(scene, _table(objects), _table(crowds))
 
 
-def _listed(folder: Path, entries: dict[str, _Listed]) -> Iterator[BoxedScene]:
+def _listed(
+    folder: Path, entries: dict[str, _Listed], echoes: Echoes | None
+) -> Iterator[BoxedScene]:
     for name, entry in entries.items():
-        scene = _open(folder / name).with_defaults(range_direction=entry.range_direction)
+        scene = _open(folder / name, echoes).with_defaults(range_direction=entry.range_direction)
         yield BoxedScene(scene, _table([box[:4] for box in entry.boxes]))
 
 
@@ -73,9 +82,9 @@ def _read_list(path: Path) -> dict[str, _Listed] | None:
         raise InputError(f"{path}: {error}") from error
 
 
-def _open(path: Path) -> Chip:
+def _open(path: Path, echoes: Echoes | None) -> Chip:
     try:
-        scenes = open_chips(path)
+        scenes = open_chips(path, Choice(echoes=echoes))
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     if len(scenes) != 1:

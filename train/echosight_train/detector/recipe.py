@@ -6,6 +6,7 @@ from msgspec import Meta, field
 
 from echosight_runtime.data.chip import Sensor
 from echosight_runtime.errors import InputError
+from echosight_runtime.files.readers.stored import Echoes
 from echosight_runtime.settings import Settings
 from echosight_simulation.landscapes.kinds import KINDS
 from echosight_train.schedule import Schedule
@@ -44,6 +45,8 @@ class DetectorRecipe(Settings, frozen=True):
     validation_scenes: Annotated[int, Meta(ge=6)] = 180
     """Simulated ones, for the same purposes."""
     sensor: Sensor = Sensor()
+    echoes: Echoes | None = None
+    """What strong echoes look like in the folders' pictures."""
     seed: int = 0
     start_from: str = ""
     """A checkpoint to fine-tune, or `shipped`."""

@@ -35,7 +35,7 @@ def train_detector(recipe: DetectorRecipe, data: Path, folder: Path) -> Path:
     """Train, or go on training, in `folder`. Returns the checkpoint."""
     if not recipe.folders and (recipe.start_from == "shipped" or not recipe.simulated):
         raise InputError("this recipe needs scenes with boxes; name their folder with --scenes")
-    sets = [read_boxed(data / each.path, recipe.sensor) for each in recipe.folders]
+    sets = [read_boxed(data / each.path, recipe.sensor, recipe.echoes) for each in recipe.folders]
     if sum(np.prod(each.scene.shape) for scenes in sets for each in scenes) > MAX_TRAINING_PIXELS:
         raise InputError(f"the scenes are past the limit of {MAX_TRAINING_PIXELS:,} pixels in all")
     splits = [split(scenes, recipe.validation_share) for scenes in sets]
