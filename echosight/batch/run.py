@@ -5,6 +5,7 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -13,13 +14,14 @@ import msgspec
 from echosight.batch.inputs import Reading, failure, processed
 from echosight_runtime.chain import Chain
 from echosight_runtime.data.chip import Chip, Sensor
-from echosight_runtime.data.geometry import Cutout, SideLooking, is_two_sided
+from echosight_runtime.data.geometry import SideLooking, is_two_sided
 from echosight_runtime.data.merging import MERGE_M
 from echosight_runtime.data.records import Record, printable, result_record
 from echosight_runtime.data.results import Result
 from echosight_runtime.errors import BackendError, InputError, OutputError, describe
 from echosight_runtime.files.names import DistinctNames
 from echosight_runtime.files.readers.files import files_behind
+from echosight_runtime.measuring.ground import Ground
 from echosight_runtime.recognition.gallery import Gallery
 from echosight_train.progress import progress
 
@@ -137,8 +139,8 @@ class Run:
     def _found(self, scenes: Sequence[Chip], filing: _Filing | None) -> Iterator[Chip | Record]:
         for number, scene in enumerate(scenes):
             try:
-                if self.two_sided:
-                    _check_two_sided(scene)
+                if self.two_sided and not is_two_sided(Ground.of(scene).geometry):
+                    raise InputError("its own geometry contradicts --two-sided")
                 if self.boxes and len(scenes) > 1:
                     raise InputError("is one of a stack, and --boxes cannot say which it means")
                 prepared = self.chain.prepare(scene, self.gallery)
@@ -154,20 +156,20 @@ class Run:
 
     def _key(self, path: Path, name: str) -> str:
         """Changes with the file, the name of its maps, the models and the options."""
-        bundle, states = self.chain.bundle, []
+        states = []
         with suppress(OSError, InputError):  # reading it will fail too, and say why
             for found in map(Path.stat, files_behind(path)):
                 states.append((found.st_size, found.st_mtime_ns, found.st_ctime_ns))
-        models = (bundle.id, *map(bundle.network_id, bundle.networks), self.chain.estimators)
-        options = (
-            self.gallery and self.gallery.id,
-            self.reading,
-            self.detector,
-            self.two_sided,
-            bool(self.boxes),
-        )
-        told = str(path), name, states, models, options
-        return hashlib.sha256(ascii(told).encode()).hexdigest()
+        return hashlib.sha256(ascii((str(path), name, states, self._setup)).encode()).hexdigest()
+
+    @cached_property
+    def _setup(self) -> str:
+        """The models and options, which are the same for every file."""
+        bundle = self.chain.bundle
+        models = bundle.id, *map(bundle.network_id, bundle.networks), self.chain.estimators
+        gallery_id = self.gallery and self.gallery.id
+        options = self.reading, self.detector, self.two_sided, bool(self.boxes)
+        return ascii((models, gallery_id, options))
 
 
 class UniqueIds:
@@ -187,9 +189,3 @@ class UniqueIds:
 
 def _counted(files: Sequence[Path]) -> Iterable[Path]:
     return progress(files, "files", len(files))
-
-
-def _check_two_sided(scene: Chip) -> None:
-    whole = scene.geometry.geometry if isinstance(scene.geometry, Cutout) else scene.geometry
-    if not is_two_sided(whole):
-        raise InputError("its own geometry contradicts --two-sided")

@@ -91,4 +91,5 @@ def _inputs(inputs: list[Path], out: Path | None) -> list[Path]:
         return files
     from echosight.batch.results_folder import is_map_in
 
-    return [path for path in files if path in inputs or not is_map_in(out, path)]
+    named = set(inputs)
+    return [path for path in files if path in named or not is_map_in(out, path)]

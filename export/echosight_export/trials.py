@@ -13,7 +13,7 @@ from echosight_runtime.data.chip import Sensor
 from echosight_runtime.detection.search import LinearHead, Search
 from echosight_runtime.files.readers.files import read_chips
 from echosight_runtime.files.readers.folders import image_files, is_litter
-from echosight_runtime.focus.judge import Judge
+from echosight_runtime.focus.judge import Judge, head_layers
 from echosight_runtime.models.bundle import NetworkName
 from echosight_train.dafi.proposals import ProposalCases
 from echosight_train.dafi.regions import complex_image
@@ -93,8 +93,7 @@ def judge_trial(trained: Trained, chips: Path | None, sensor: Sensor, size: int)
     flat = windows.reshape(-1, *windows.shape[2:])
 
     def score(run: Run, network: Trained) -> Outcome:
-        head = network.head
-        layers = [(head[f"weight{i}"], head[f"bias{i}"]) for i in range(len(head) // 2)]
+        layers = head_layers(network.head)
         judge = Judge(run, network.window_px, layers, network.settings["antisymmetric_judge"])
         parts = zip(run(flat).reshape(*windows.shape[:2], -1), evidence, strict=True)
         approval = np.array([judge.weigh(*part).probability[0, 1:] for part in parts])

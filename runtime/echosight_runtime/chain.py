@@ -18,7 +18,7 @@ from echosight_runtime.data.results import Focused, Prediction, Result
 from echosight_runtime.errors import BackendError
 from echosight_runtime.focus.chips import compare_chips, unchanged
 from echosight_runtime.focus.estimators import named_estimators
-from echosight_runtime.focus.judge import Judge
+from echosight_runtime.focus.judge import Judge, head_layers
 from echosight_runtime.focus.loop import Loop
 from echosight_runtime.focus.scene.large import focus_held, focus_scene
 from echosight_runtime.models.backends.choice import Backend
@@ -52,8 +52,7 @@ class Chain:
         self.bundle, self.backend = bundle, backend
         self._workers = Workers(threads)
         self.threads = self._workers.threads
-        manifest, head = bundle.manifest, bundle.head("judge")
-        layers = [(head[f"weight{i}"], head[f"bias{i}"]) for i in range(len(head) // 2)]
+        manifest, layers = bundle.manifest, head_layers(bundle.head("judge"))
         judge = Judge(backend.judge, manifest.judge.window_px, layers, manifest.antisymmetric_judge)
         self.loop = Loop(named_estimators(estimators), judge, manifest.gates)
         self.estimators = list(self.loop.estimators)

@@ -1,6 +1,6 @@
 """DAFI at run time: a network embeds each version of an image, and a small head compares them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,6 +15,11 @@ from echosight_runtime.focus.gate import Verdicts
 
 LOG_ODDS, GAIN = 0, 1
 """The head's outputs."""
+
+
+def head_layers(stored: Mapping[str, FloatArray]) -> list[tuple[FloatArray, FloatArray]]:
+    """A judge's head, from the arrays that a bundle keeps of it."""
+    return [(stored[f"weight{i}"], stored[f"bias{i}"]) for i in range(len(stored) // 2)]
 
 
 @dataclass(frozen=True)

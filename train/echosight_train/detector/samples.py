@@ -1,14 +1,11 @@
 """Fixed simulated scenes, on which a network is validated, calibrated and checked after export."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from echosight_runtime.arrays import FloatArray, Rng
-from echosight_runtime.detection.search import LinearHead, Network, Search, scene_tiles
+from echosight_runtime.detection.search import scene_tiles
 from echosight_simulation.landscapes.kinds import KINDS
 from echosight_train.detector.boxed import BoxedScene, simulated_scene
-from echosight_train.detector.scoring import ranked
 
 
 def every_kind(count: int, rng: Rng, side_px: int = 320) -> list[BoxedScene]:
@@ -20,9 +17,3 @@ def calibration_tiles(count: int, rng: Rng) -> FloatArray:
     """Inputs to the network, (count, 1, 192, 192)."""
     tiles = (next(scene_tiles(each.scene)) for each in every_kind(count, rng, 192))
     return np.stack([tile.network_input()[0] for tile in tiles])[:, None]
-
-
-def simulated_precision(network: Network, head: Mapping[str, FloatArray], count: int) -> float:
-    """The average precision on so many scenes, which are the same at every call."""
-    search = Search(network, LinearHead(head["weight"], head["bias"]))
-    return ranked(search, every_kind(count, np.random.default_rng(0))).average_precision
