@@ -20,9 +20,9 @@ from echosight_runtime.recognition.clutter import clutter_level, for_kernels
 
 LONGEST_SHADOW_PX, LONGEST_SHADOW_BOXES = 256, 2
 """A shadow is followed for the greater of these."""
-MOST_CELLS = 160
+MAX_CELLS = 160
 """A box with more pixels than this on its shorter side is measured in cells of several."""
-MOST_PIXELS = 2**24
+MAX_PIXELS = 2**24
 HEIGHT_QUANTILE = 0.8
 """Among an object's lines. Near the top, but a mast or a stray line does not decide it."""
 ECHO_HEIGHT = 0.8
@@ -156,12 +156,12 @@ def _surroundings(image: Chip, box: FloatArray, outward: Direction | None) -> Su
     (top, left), (bottom, right) = box.tolist()
     spans, step = (bottom - top, right - left), STEPS[outward or "right"]
     shadow = max(LONGEST_SHADOW_PX, LONGEST_SHADOW_BOXES * max(spans)) if outward else 0
-    cell = math.ceil(min(spans) / MOST_CELLS)
+    cell = math.ceil(min(spans) / MAX_CELLS)
     if min(spans) < 1:
         return None
     down = _Axis.around(top, bottom, min(spans), step[0] * shadow, image.shape[0], cell)
     across = _Axis.around(left, right, min(spans), step[1] * shadow, image.shape[1], cell)
-    if (down.high - down.low) * (across.high - across.low) > MOST_PIXELS:
+    if (down.high - down.low) * (across.high - across.low) > MAX_PIXELS:
         return None
     part = Chip(image.image[down.low : down.high, across.low : across.high], scale=image.scale)
     try:

@@ -19,14 +19,14 @@ from echosight_runtime.sonar.navigation import Fixes, navigate
 from echosight_runtime.sonar.pings import Ping, Sonar
 from echosight_runtime.sonar.stretch import PIXELS_A_CELL, Stretch, advances_m, uncorrected_m
 
-BLOCK_S, FEWEST_PINGS, MOST_PINGS = 8.0, 16, 512
+BLOCK_S, FEWEST_PINGS, MAX_PINGS = 8.0, 16, 512
 BEHIND, AHEAD = 7, 3
 """The blocks from which a block's gain and navigation are worked out."""
 BOTTOM_PINGS = 32
 """How far into the neighbouring blocks the bottom is followed."""
 LONGEST_PAUSE_S, LARGEST_STEP_BACK_S = 5.0, 1.0
 PIXEL_SIZES_M = (0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.5, 1.0, 2.0, 5.0, 10.0, 30.0)
-USUAL_HALF_COLUMNS, MOST_HALF_COLUMNS = 768, 2048
+USUAL_HALF_COLUMNS, MAX_HALF_COLUMNS = 768, 2048
 LARGEST_RESCALING = 2.5
 """A change of range that calls for pixels so much larger or smaller begins a new line."""
 SAME_RANGE = 1.1
@@ -115,7 +115,7 @@ class LineBuilder:
     def _pixel_for(self, ping: Ping) -> float:
         """It follows from the sonar's settings alone, so that all of a survey's lines agree."""
         if self._sonar.pixel_m:
-            return max(self._sonar.pixel_m, ping.range_m / MOST_HALF_COLUMNS)
+            return max(self._sonar.pixel_m, ping.range_m / MAX_HALF_COLUMNS)
         count = max(len(side) for side in (ping.port, ping.starboard) if side is not None)
         finest = max(ping.range_m / USUAL_HALF_COLUMNS, (ping.range_m - ping.start_m) / count)
         return next((size for size in PIXEL_SIZES_M if size >= 0.99 * finest), finest)
@@ -127,13 +127,13 @@ class LineBuilder:
             return True
         if ping.range_m == last.range_m:
             return False
-        too_wide = ping.range_m > 1.0001 * MOST_HALF_COLUMNS * self._pixel_m
+        too_wide = ping.range_m > 1.0001 * MAX_HALF_COLUMNS * self._pixel_m
         return too_wide or _ratio(self._pixel_for(ping), self._pixel_m) > LARGEST_RESCALING
 
     def _begins_a_block(self, ping: Ping) -> bool:
         first, count = self._open[0], len(self._open)
         due = ping.time - first.time >= BLOCK_S or _ratio(ping.range_m, first.range_m) > SAME_RANGE
-        return count >= (FEWEST_PINGS if due else MOST_PINGS)
+        return count >= (FEWEST_PINGS if due else MAX_PINGS)
 
     def _close_block(self) -> None:
         pings, self._open = self._open, []

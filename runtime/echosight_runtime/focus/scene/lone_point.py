@@ -9,7 +9,7 @@ from echosight_runtime.acceleration.vector import LANES
 from echosight_runtime.arrays import ComplexArray, FloatArray
 from echosight_runtime.focus.scene.lines import Lines
 
-MOST_LINES = 2.5
+MAX_LINES = 2.5
 FLATNESS = 0.92  # speckle has pi / 4, and so has any object of several like points
 FINER = 8
 
@@ -17,7 +17,7 @@ FINER = 8
 def lone_point(lines: Lines) -> ComplexArray | None:
     """The spectrum of the only line that counts, if its amplitude is as even as a point's."""
     best = int(lines.weights.argmax())
-    if lines.weights.sum() > MOST_LINES * lines.weights[best]:
+    if lines.weights.sum() > MAX_LINES * lines.weights[best]:
         return None
     real, imag = lines.spectra[best // LANES, :, :, best % LANES].T
     amplitude = np.hypot(real, imag)
