@@ -17,8 +17,8 @@ _ECHOES[40:52, 50:70] *= 4
 GREY = _ECHOES.clip(1, 255).astype("u1")
 
 
-def coloured(name):
-    return Image.fromarray(colormaps[name](GREY, bytes=True)[..., :3])
+def coloured(name, grey=GREY):
+    return Image.fromarray(colormaps[name](grey, bytes=True)[..., :3])
 
 
 def saved(picture, path, **choice):
@@ -33,6 +33,22 @@ def test_a_border_is_no_data_and_pixels_keep_their_places(tmp_path, name, colour
     framed = ImageOps.expand(Image.fromarray(GREY).convert("RGB"), widths, colour)
     expected = np.pad(GREY, (widths[1::2], widths[::2]))
     np.testing.assert_allclose(saved(framed, tmp_path / name), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif", "a.pgm"])
+@pytest.mark.parametrize("white", [4095, 65535])
+@pytest.mark.parametrize("widths", [((9, 9), (9, 9)), ((0, 0), (0, 30))])
+def test_a_border_in_16_bits_is_no_data(tmp_path, name, white, widths):
+    deep = GREY * np.uint16(13)
+    framed = Image.fromarray(np.pad(deep, widths, constant_values=white))
+    np.testing.assert_array_equal(saved(framed, tmp_path / name), np.pad(deep, widths))
+
+
+def test_the_white_round_a_mosaic_in_16_bits_is_no_data(tmp_path):
+    rows, columns = np.mgrid[:96, :112]
+    mosaic = np.where(abs(rows - 48) + abs(columns - 56) < 70, GREY * np.uint16(13), 0)
+    filled = Image.fromarray(np.where(mosaic, mosaic, np.uint16(65535)))
+    np.testing.assert_array_equal(saved(filled, tmp_path / "a.tif"), mosaic)
 
 
 def test_a_border_is_found_through_jpeg_ringing(tmp_path):
@@ -84,11 +100,13 @@ def test_an_indexed_picture_gives_its_grey_levels(tmp_path, name):
     assert np.abs(saved(picture, tmp_path / name).astype(float) - GREY).mean() < 0.7
 
 
-@pytest.mark.parametrize("palette", ["jet", "viridis"])
-def test_a_palette_is_known_through_jpeg(tmp_path, palette):
-    image = saved(coloured(palette), tmp_path / "a.jpg")
-    assert np.corrcoef(image.ravel(), GREY.ravel())[0, 1] > 0.75
-    assert np.median(image) == pytest.approx(np.median(GREY), rel=0.25)
+@pytest.mark.parametrize("palette", ["jet", "turbo", "rainbow", "viridis", "inferno"])
+@pytest.mark.parametrize("gain", [1, 2])
+def test_a_palette_is_known_through_jpeg(tmp_path, palette, gain):
+    grey = (gain * _ECHOES).clip(1, 255).astype("u1")
+    image = saved(coloured(palette, grey), tmp_path / "a.jpg")
+    assert np.corrcoef(image.ravel(), grey.ravel())[0, 1] > 0.75
+    assert np.median(image) == pytest.approx(np.median(grey), rel=0.25)
 
 
 def test_other_colours_are_read_by_their_luminance(tmp_path):
@@ -109,6 +127,21 @@ def test_inverted_grey_is_a_question_unless_it_is_decibels_or_answered(tmp_path,
     assert "--echoes dark" in pipeline.focus([chip])[0].error
     assert pipeline.focus([chip], scale="decibels")[0].error is None
     assert pipeline.focus(read(tmp_path / name, echoes="bright"))[0].error is None
+
+
+@pytest.mark.parametrize("gain", [1, 0.6, 0.3])
+def test_inverted_grey_is_noticed_however_dim(tmp_path, gain):
+    patchy = (_ECHOES * np.linspace(0.5, 1.5, 96)[:, None]).clip(1, 254)
+    for levels, inverted in ((patchy, False), (255 - patchy, True)):
+        Image.fromarray((gain * levels).astype("u1")).save(tmp_path / "a.png")
+        assert read(tmp_path / "a.png")[0].seems_inverted == inverted
+
+
+def test_bright_seabed_beside_a_dark_water_column_is_not_inverted(tmp_path, rng):
+    looks = rng.gamma(100, 0.01, (96, 400))
+    levels = np.where(abs(np.arange(400) - 200) < 32, 12, 180) * looks
+    Image.fromarray(levels.clip(1, 255).astype("u1")).save(tmp_path / "a.png")
+    assert not read(tmp_path / "a.png")[0].seems_inverted
 
 
 def test_a_border_round_decibels_is_no_echo(tmp_path):

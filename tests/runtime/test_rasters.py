@@ -281,6 +281,14 @@ def test_one_compressed_strip_is_opened_for_decoding_once(tmp_path, monkeypatch,
     assert len(opened) <= 1
 
 
+@pytest.mark.parametrize("layout", [{}, {"byteorder": ">", "rowsperstrip": 7}, {"tile": (64, 64)}])
+def test_each_page_of_a_large_stack_is_read(tmp_path, layout):
+    """GDAL must not take a later page for its own metadata, of which it reads at most 10 MB."""
+    stack = np.array([np.tile(speckle(seed=page), (10, 10)) for page in range(3)])
+    tifffile.imwrite(tmp_path / "a.tif", stack, photometric="minisblack", **layout)
+    np.testing.assert_array_equal([chip.image for chip in read(tmp_path / "a.tif")], stack)
+
+
 def test_a_compression_that_gdal_lacks_is_named_with_its_cure(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", GREY)
     with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as file:

@@ -16,6 +16,7 @@ WHOLE = np.random.default_rng(0).integers(-900, 900, (37, 50, 2)).astype("i2")
 IMAGE = WHOLE.astype("f4").view("c8")[..., 0]
 GREY = np.random.default_rng(1).integers(1, 255, (37, 50)).astype("u1")
 DEEP = GREY.astype("u2") * 201
+DEEP_PALETTE = np.tile(256 * np.arange(256, dtype="u2")[::-1], (3, 1))
 
 
 def hdf5(path, values, name="data"):
@@ -76,7 +77,10 @@ GREY_FILES = {
     "deep.png": (lambda path: Image.fromarray(DEEP).save(path), DEEP),
     "lzw.tif": (lambda path: tifffile.imwrite(path, DEEP, compression="lzw", rowsperstrip=5), DEEP),
     "rgba.tif": (lambda path: Image.fromarray(GREY).convert("RGBA").save(path), GREY),
-    "palette.tif": (lambda path: shuffled_palette().save(path), GREY * 256.0),
+    "palette.tif": (
+        lambda path: tifffile.imwrite(path, 255 - GREY, colormap=DEEP_PALETTE),
+        GREY * 256.0,
+    ),
     "rgb.npy": (lambda path: np.save(path, np.dstack([GREY] * 3)), GREY),
 }
 

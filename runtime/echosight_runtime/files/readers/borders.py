@@ -1,16 +1,18 @@
 """The margins and frames that exporting puts round a picture."""
 
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
 
 from echosight_runtime.arrays import Array, BoolArray
 from echosight_runtime.files.readers.stored import Stored
 
+MAX_FIGURE_PIXELS = 2**24
+BRIGHT_SHARE = 160 / 255
+"""A picture whose median level is above this share of white is a bright one."""
 _RINGING = 32  # how far lossy compression moves a flat colour beside a sharp edge
 _MAX_LAYERS = 3
 _MIN_SIDE_PX = 8
-_MAX_FIGURE_PIXELS = 2**24
 
 Bounds = tuple[slice, slice]
 
@@ -24,11 +26,19 @@ def inside_borders(picture: Stored, lossy: bool) -> Bounds:
     return bounds
 
 
+def may_have_border(picture: Stored) -> bool:
+    """Every kind of border gives two corners one colour. If that is black, it is no data anyway."""
+    rows, columns, _ = picture.shape
+    whole = slice(0, rows), slice(0, columns)
+    corners = np.vstack([_line(picture, whole, 0, at)[[0, -1]] for at in (0, rows - 1)])
+    return any(one.any() and np.array_equal(one, other) for one, other in combinations(corners, 2))
+
+
 def white_collar(picture: Stored, inside: Bounds, lossy: bool) -> BoolArray | None:
     """The white round a mosaic or a fan, which fills the corners of what is `inside`."""
-    if picture.shape[0] * picture.shape[1] > _MAX_FIGURE_PIXELS:
+    if picture.shape[0] * picture.shape[1] > MAX_FIGURE_PIXELS:
         return None
-    white = np.array([255])
+    white = _white(picture)
     slack = _slack(white, lossy)
     ends = [(slice(s.start, s.start + 4), slice(max(s.stop - 4, 0), s.stop)) for s in inside]
     corners = []
@@ -47,7 +57,8 @@ def white_collar(picture: Stored, inside: Bounds, lossy: bool) -> BoolArray | No
     if lossy:  # ringing leaves specks in it, and a bright rim
         collar = ndimage.maximum_filter(collar, 5)
     # In inverted grey, or an overexposed picture, the image is nearly as white.
-    return collar if not collar.all() and np.median(pixels[~collar]) < 160 else None
+    is_darker = not collar.all() and np.median(pixels[~collar]) < BRIGHT_SHARE * white[0]
+    return collar if is_darker else None
 
 
 def _peeled(picture: Stored, bounds: Bounds, lossy: bool) -> Bounds:
@@ -96,12 +107,12 @@ def _ends_sharply(picture: Stored, outer: Bounds, inner: Bounds, lossy: bool) ->
 def _within_labels(picture: Stored, lossy: bool) -> Bounds | None:
     """The image in a figure, whose white margin holds a title, ticks or a colour bar."""
     rows, columns, _ = picture.shape
-    whole, white = (slice(0, rows), slice(0, columns)), np.array([255])
+    whole, white = (slice(0, rows), slice(0, columns)), _white(picture)
     slack = _slack(white, lossy)
     edges = (
         _line(picture, whole, axis, at) for axis in (0, 1) for at in (0, picture.shape[axis] - 1)
     )
-    if rows * columns > _MAX_FIGURE_PIXELS or any(
+    if rows * columns > MAX_FIGURE_PIXELS or any(
         _alike(edge, white, slack).mean() < 0.8 for edge in edges
     ):
         return None
@@ -125,11 +136,17 @@ def _line(picture: Stored, bounds: Bounds, axis: int, at: int) -> Array:
     return picture.read((*window, slice(None))).reshape(-1, picture.shape[2])
 
 
+def _white(picture: Stored) -> Array:
+    return np.array([255 if picture.dtype.itemsize == 1 else 65535])
+
+
 def _slack(colour: Array, lossy: bool) -> int:
     return _RINGING if lossy and colour.max() > 2 * _RINGING else 0
 
 
 def _alike(pixels: Array, colour: Array, slack: int) -> BoolArray:
+    if not slack:
+        return (pixels == colour).all(axis=-1)
     return np.abs(pixels.astype(np.int16) - colour).max(axis=-1) <= slack
 
 

@@ -6,8 +6,7 @@ import warnings
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
-from html import escape
+from functools import lru_cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -21,8 +20,11 @@ from rasterio.windows import Window
 
 from echosight_runtime.arrays import Array
 from echosight_runtime.errors import InputError
+from echosight_runtime.files.readers.later_page import LaterPage
+from echosight_runtime.files.readers.stored import Stored
 
 _PIECE_BYTES = 2**25
+_LARGE_BLOCK_PIXELS = 2**20
 _CONFIGURATION = {
     # It would open a neighbouring .ovr, .msk or .aux with any driver, and a VRT can name a URL.
     "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
@@ -36,31 +38,6 @@ warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 def environment(**options: str) -> Any:
     """Inside it, GDAL's messages go to the log and not to the terminal."""
     return rasterio.Env(session=DummySession(), **_CONFIGURATION | options)
-
-
-@dataclass(frozen=True)
-class LaterPage:
-    """A TIFF page after the first. GDAL's own way to one walks all the others, at every opening."""
-
-    patches: tuple[tuple[int, bytes], ...]
-    """Bytes to lay over the file, in order, so that this seems to be its only page."""
-
-    def description(self, name: str, size: int) -> bytes:
-        """Of the patched file, for GDAL's /vsisparse/."""
-        regions, at = [], 0
-        for offset, patch in (*self.patches, (size, b"")):
-            regions.append(
-                f"<SubfileRegion><Filename>{escape(name)}</Filename>"
-                f"<DestinationOffset>{at}</DestinationOffset><SourceOffset>{at}</SourceOffset>"
-                f"<RegionLength>{offset - at}</RegionLength></SubfileRegion>"
-            )
-            regions += [
-                f"<ConstantRegion><DestinationOffset>{place}</DestinationOffset>"
-                f"<RegionLength>1</RegionLength><Value>{value}</Value></ConstantRegion>"
-                for place, value in enumerate(patch, offset)
-            ]
-            at = offset + len(patch)
-        return f"<VSISparseFile>{''.join(regions)}</VSISparseFile>".encode()
 
 
 @dataclass(frozen=True)
@@ -79,6 +56,14 @@ class RasterFile:
         self.path, self._driver, self._member = path.absolute(), driver, member
         self._lock = threading.Lock()
         self._held = lru_cache(2)(lambda page, process: self._open(page))  # image and mask
+
+    def samples(self, dataset: Any, page: LaterPage | None = None, strip_rows: int = 0) -> Stored:
+        """`strip_rows` is the height of a TIFF's strips, which GDAL understates when large."""
+        (rows, columns), (tall, wide) = dataset.shape, dataset.block_shapes[0]
+        packed = dataset.driver != "GTiff" or "COMPRESSION" in dataset.tags(ns="IMAGE_STRUCTURE")
+        large = packed and max(tall, min(strip_rows, rows)) * wide >= _LARGE_BLOCK_PIXELS
+        layout = Layout((rows, columns, dataset.count), numpy_type(dataset), large)
+        return Stored(layout.shape, layout.dtype, partial(self.read, page, layout))
 
     @contextmanager
     def opened(self, page: LaterPage | None = None) -> Iterator[Any]:
@@ -110,7 +95,8 @@ class RasterFile:
             if self._member:
                 name = f"/vsizip/{{{name}}}/{self._member}"
             if page:
-                sparse = MemoryFile(page.description(name, self.path.stat().st_size), ext=".xml")
+                # Under a name in .xml, GDAL would parse the whole TIFF as its own metadata.
+                sparse = MemoryFile(page.description(name, self.path.stat().st_size), ext=".tif")
                 name = f"/vsisparse/{stack.enter_context(sparse).name}"
             try:
                 dataset = rasterio.open(name, driver=self._driver)

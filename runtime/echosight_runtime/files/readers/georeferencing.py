@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ _UNKNOWN_PROJECTION = "its projection is unknown, or is not tied to the Earth"
 
 Facts = dict[str, Any]
 """Keywords for `Chip`."""
+NOT_GEOREFERENCED: Facts = {"unlocated": "the file has no georeferencing"}
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,7 @@ def dataset_facts(dataset: Any) -> Facts:
         with RPCTransformer(dataset.rpcs, RPC_PIXEL_ERROR_THRESHOLD=0.001) as model:
             x, y = model.xy(down.ravel(), across.ravel(), dataset.rpcs.height_off)
         return control_point_facts(down, across, x, y)
-    return {"unlocated": "the file has no georeferencing"}
+    return dict(NOT_GEOREFERENCED)
 
 
 def to_degrees(crs: str, x: Any, y: Any) -> FloatArray:
@@ -150,6 +151,7 @@ def _text(crs: Any) -> str | None:
     return crs.to_wkt() if crs else None
 
 
+@lru_cache(16)
 def _is_known(crs: str | None) -> bool:
     if crs == WGS84:
         return True

@@ -9,7 +9,7 @@ from echosight_runtime.data.chip import Chip
 from echosight_runtime.files.readers.companions import read_companions
 from echosight_runtime.files.readers.gdal import RasterFile
 from echosight_runtime.files.readers.georeferencing import dataset_facts
-from echosight_runtime.files.readers.raster import Raster, gdal_samples
+from echosight_runtime.files.readers.raster import Raster
 from echosight_runtime.files.readers.stored import Choice
 
 HAS_BANDS = True
@@ -19,7 +19,7 @@ DRIVER = "JP2OpenJPEG"
 def read(path: Path, choice: Choice) -> list[Chip]:
     file, companions = RasterFile(path, DRIVER), read_companions(path, DRIVER)
     with file.opened() as dataset:
-        raster = Raster.of(dataset, gdal_samples(file, dataset))
+        raster = Raster.of(dataset, file.samples(dataset))
         facts = companions.facts or dataset_facts(dataset)
         roles = [each.name for each in dataset.colorinterp]
         if roles == ["palette"]:

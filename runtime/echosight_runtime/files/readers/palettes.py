@@ -53,7 +53,18 @@ _CURVES = {
 }
 _EXACT_MISFIT = 3.0
 """How far a lossless picture's colours may lie from its palette, on average."""
+_LOSSY_MISFIT = 10.0
+_OTHER_LOSSY_MISFITS = {
+    # Decoding a JPEG clips saturated hues, and so moves them farthest.
+    **dict.fromkeys(("jet", "jet, as in MATLAB and OpenCV", "blue to red"), 36.0),
+    "rainbow": 24.0,
+    "turbo": 18.0,
+    # JPEG leaves these too like each other and a sonar's own tints. Luminance keeps their order.
+    **{name: _EXACT_MISFIT for name in _RAMPS if "hot" in name},
+    **dict.fromkeys(("gist_heat", "copper", "bone"), _EXACT_MISFIT),
+}
 _COMPARED_COLOURS = 96
+_COMPARED_RUNS, _RUN_PX = 24, 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,13 +78,6 @@ class Palette:
         """Whether a higher level is always brighter."""
         return bool((np.diff(self.colours[::5] @ LUMINANCE) > 0).all())
 
-    @property
-    def lossy_misfit(self) -> float:
-        """JPEG mixes hues. Luminance then does as well for a palette that starts from black."""
-        if not self.brightens:
-            return 26.0
-        return 16.0 if self.colours[0].max() > 30 else _EXACT_MISFIT
-
     def levels(self, colours: Array, lossy: bool) -> Array:
         """From (rows, columns, 3) to grey levels."""
         from scipy.spatial import KDTree
@@ -82,7 +86,7 @@ class Palette:
             ramp = np.maximum.accumulate(self.colours @ LUMINANCE)
             return np.interp(colours @ LUMINANCE, ramp, np.arange(256)).round().astype(np.uint8)
         used, where = np.unique(_packed(colours).ravel(), return_inverse=True)
-        weights = np.c_[np.eye(3), (8 if lossy else 2) * LUMINANCE]
+        weights = _weights(lossy)
         nearest = KDTree(self.colours @ weights).query(_unpacked(used) @ weights)[1]
         return nearest.astype(np.uint8)[where].reshape(colours.shape[:2])
 
@@ -90,20 +94,43 @@ class Palette:
 def palette_of(sample: Array, lossy: bool) -> Palette | None:
     """The palette on which these (pixels, 3) colours lie, if they lie on any."""
     used = np.unique(_packed(sample))
-    # Each colour counts once, so that a small bright object counts; but not each of JPEG's strays.
-    among = np.sort(_packed(sample)) if lossy else used
-    colours = _unpacked(among[np.linspace(0, len(among) - 1, _COMPARED_COLOURS).astype(int)])
-    if len(used) < 8 or np.ptp(colours, axis=1).mean() < 4:
+    if len(used) < 8 or len(sample) < _RUN_PX:
         return None
-    table = np.concatenate([each.colours for each in _palettes()]).astype(np.float32)
-    squares = (table**2).sum(axis=1) - 2 * colours.astype(np.float32) @ table.T
-    least = squares.reshape(len(colours), -1, 256).min(axis=2) + (colours**2).sum(axis=1)[:, None]
-    distances = np.sqrt(np.maximum(least, 0))
+    if lossy:
+        # JPEG mixes the hues of neighbours, but keeps their mean. So runs are compared.
+        runs = sample[: len(sample) // _RUN_PX * _RUN_PX].reshape(-1, _RUN_PX, 3)
+        runs = _spread(runs, _COMPARED_RUNS)
+    else:
+        # Each colour counts once, so that a small bright object counts.
+        runs = _unpacked(_spread(used, _COMPARED_COLOURS))[:, None]
+    if np.ptp(runs, axis=2).mean() < 4:
+        return None
+    misfits = _misfits(runs.astype(np.float32), lossy)
+    palette = _palettes()[best := int(misfits.argmin())]
+    limit = _OTHER_LOSSY_MISFITS.get(palette.name, _LOSSY_MISFIT) if lossy else _EXACT_MISFIT
+    return palette if misfits[best] < limit else None
+
+
+def _misfits(runs: FloatArray, lossy: bool) -> FloatArray:
+    """For each palette, how far the mean of a run lies from that of its nearest colours there."""
+    tables = np.array([each.colours[:: 4 if lossy else 1] for each in _palettes()], np.float32)
+    weights = _weights(lossy).astype(np.float32)
+    entries, pixels = tables.reshape(-1, 3) @ weights, runs.reshape(-1, 3) @ weights
+    squares = (entries**2).sum(axis=1) - 2 * pixels @ entries.T
+    nearest = squares.reshape(*runs.shape[:2], *tables.shape[:2]).argmin(axis=3)
+    errors = tables[np.arange(len(tables)), nearest] - runs[:, :, None]
+    distances = np.linalg.norm(errors.mean(axis=1), axis=2)
     # The worst tenth may be lettering.
-    misfits = np.sort(distances, axis=0)[: len(colours) * 9 // 10].mean(axis=0)
-    best = int(misfits.argmin())
-    palette = _palettes()[best]
-    return palette if misfits[best] < (palette.lossy_misfit if lossy else _EXACT_MISFIT) else None
+    return np.sort(distances, axis=0)[: len(runs) * 9 // 10].mean(axis=0)
+
+
+def _spread(items: Array, count: int) -> Array:
+    return items[np.linspace(0, len(items) - 1, count).astype(int)]
+
+
+def _weights(lossy: bool) -> FloatArray:
+    """Colours are compared by their red, green, blue and luminance, which compression spares."""
+    return np.c_[np.eye(3), (8 if lossy else 2) * LUMINANCE]
 
 
 @cache

@@ -18,7 +18,8 @@ from echosight_runtime.files.readers.stored import Choice, Stored, band_index
 HAS_BANDS = True
 MAX_PICTURE_PIXELS = 2**29
 FORMATS = ("PNG", "JPEG", "BMP", "PPM", "GIF", "WEBP")
-_DEEP_MODES = {"I;16": np.uint16, "I;16B": np.uint16, "I": np.int32, "F": np.float32}
+# None of these formats has whole numbers of more than 16 bits, though Pillow may widen them.
+_DEEP_MODES = {"I;16": np.uint16, "I;16B": np.uint16, "I": np.uint16, "F": np.float32}
 _TOO_LARGE = f"past the limit of {MAX_PICTURE_PIXELS:,} pixels for a picture"
 
 # Pillow's own guard is below the size of a survey scene. Ours replaces it, in _decoded().
@@ -42,12 +43,16 @@ def read(path: Path, choice: Choice) -> list[Chip]:
         return picture.crop((columns.start, rows.start, columns.stop, rows.stop))
 
     def colours(index: Any) -> Array:
-        return np.atleast_3d(np.asarray(_opaque(part(*index[:2]), "L" if is_grey else "RGB")))
+        piece = part(*index[:2])
+        if piece.mode not in _DEEP_MODES:
+            piece = _opaque(piece, "L" if is_grey else "RGB")
+        return np.atleast_3d(np.asarray(piece))
 
-    rendering = Rendering(inverted=choice.echoes == "dark" and dtype.kind == "u")
+    shown, rendering = Stored((*shape, 1 if is_grey else 3), dtype, colours), Rendering()
     if dtype == np.uint8:
-        shown = Stored((*shape, 1 if is_grey else 3), dtype, colours)
         rendering = Rendering.of(shown, choice.echoes, lossy=kind in ("JPEG", "WEBP"))
+    elif dtype == np.uint16:
+        rendering = Rendering.of_deep(shown, choice.echoes)
 
     def fetch(rows: slice, columns: slice) -> Array:
         piece = part(rows, columns)

@@ -10,13 +10,10 @@ from echosight_runtime.arrays import Array, BoolArray
 from echosight_runtime.data.chip import Chip
 from echosight_runtime.data.lazy_image import LazyImage
 from echosight_runtime.files.readers.axes import images
-from echosight_runtime.files.readers.gdal import LaterPage, Layout, RasterFile, numpy_type
+from echosight_runtime.files.readers.borders import MAX_FIGURE_PIXELS
 from echosight_runtime.files.readers.palettes import LUMINANCE
 from echosight_runtime.files.readers.rendering import Rendering
-from echosight_runtime.files.readers.stored import Choice, Index, Stored, band_index
-
-_LARGE_BLOCK_PIXELS = 2**20
-_MAX_FRAMED_PIXELS = 2**24  # a larger raster is no exported figure, and is never read whole
+from echosight_runtime.files.readers.stored import Choice, Echoes, Index, Stored, band_index
 
 
 @dataclass(frozen=True)
@@ -141,16 +138,7 @@ class Raster:
     def _picture(self, choice: Choice, facts: dict[str, Any]) -> Chip:
         """Grey levels, from whatever colours stand for them."""
         rows, columns = self.samples.shape[:2]
-        rendering = Rendering(inverted=choice.echoes == "dark")
-        if self.samples.dtype == np.uint8:
-            shown = Stored(
-                (rows, columns, 3 if self._is_tinted else 1), self.samples.dtype, self._shown
-            )
-            small = rows * columns <= _MAX_FRAMED_PIXELS
-            if small:
-                whole = shown.read((slice(0, rows), slice(0, columns)))
-                shown = replace(shown, read=whole.__getitem__)
-            rendering = Rendering.of(shown, choice.echoes, self.is_lossy, may_be_framed=small)
+        rendering = self._rendering(choice.echoes)
         exact = not (self._has_gaps or self._is_tinted or self.white)
         dtype = self.samples.dtype.newbyteorder("=") if exact else np.dtype(np.float32)
         luminance = None if self.palette is None else self.palette @ LUMINANCE
@@ -170,6 +158,17 @@ class Raster:
         image = LazyImage((rows, columns), dtype, fetch).as_array()
         return Chip(image, seems_inverted=rendering.seems_inverted, **facts)
 
+    def _rendering(self, echoes: Echoes | None) -> Rendering:
+        (rows, columns, _), dtype = self.samples.shape, self.samples.dtype
+        shown = Stored((rows, columns, 3 if self._is_tinted else 1), dtype, self._shown)
+        if dtype.itemsize == 2 and self.palette is None:
+            return Rendering.of_deep(shown, echoes)
+        if dtype != np.uint8:
+            return Rendering(inverted=echoes == "dark")
+        # A larger raster is no exported figure, and is never read whole.
+        small = rows * columns <= MAX_FIGURE_PIXELS
+        return Rendering.of(shown.in_memory() if small else shown, echoes, self.is_lossy, small)
+
     @property
     def _is_tinted(self) -> bool:
         return self.is_colour or self.palette is not None
@@ -184,17 +183,6 @@ class Raster:
         if self.palette is not None:
             return (self.palette >> 8).astype(np.uint8)[raw[..., 0]]
         return raw if self.white is None else self.white - raw
-
-
-def gdal_samples(
-    file: RasterFile, dataset: Any, page: LaterPage | None = None, strip_rows: int = 0
-) -> Stored:
-    """`strip_rows` is the height of a TIFF's strips, which GDAL understates when it is large."""
-    (rows, columns), (tall, wide) = dataset.shape, dataset.block_shapes[0]
-    compressed = dataset.driver != "GTiff" or "COMPRESSION" in dataset.tags(ns="IMAGE_STRUCTURE")
-    large = compressed and max(tall, min(strip_rows, rows)) * wide >= _LARGE_BLOCK_PIXELS
-    layout = Layout((rows, columns, dataset.count), numpy_type(dataset), large)
-    return Stored(layout.shape, layout.dtype, partial(file.read, page, layout))
 
 
 def _equal(values: Array, nodata: float) -> BoolArray:

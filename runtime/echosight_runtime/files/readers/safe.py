@@ -17,7 +17,7 @@ from echosight_runtime.errors import InputError
 from echosight_runtime.files.readers.folders import SAFE_MANIFEST
 from echosight_runtime.files.readers.gdal import RasterFile
 from echosight_runtime.files.readers.georeferencing import Facts, control_point_facts, dataset_facts
-from echosight_runtime.files.readers.raster import Raster, gdal_samples
+from echosight_runtime.files.readers.raster import Raster
 from echosight_runtime.files.readers.stored import Choice, band_index
 from echosight_runtime.files.readers.tiff import directories
 from echosight_runtime.files.readers.times import utc_seconds
@@ -59,7 +59,7 @@ def read(path: Path, choice: Choice) -> list[Chip]:
     if not member:
         list(directories(file.path))
     with file.opened() as dataset:
-        raster = Raster.of(dataset, gdal_samples(file, dataset))
+        raster = Raster.of(dataset, file.samples(dataset))
         if "geometry" not in facts and "geometry" in (own := dataset_facts(dataset)):
             facts |= {"geometry": own["geometry"], "unlocated": None}
     return [raster.chip(replace(choice, band=None), **facts)]

@@ -125,6 +125,10 @@ class Stored:
         axes = tuple(self.axes[axis] for axis in order) if self.axes else order
         return replace(self, shape=shape, read=read, axes=axes)
 
+    def in_memory(self) -> "Stored":
+        whole = self.read(tuple(slice(0, side) for side in self.shape))
+        return replace(self, read=whole.__getitem__)
+
     def sample(self, head: tuple[int, ...] = ()) -> Array:
         """Stripes of pixels from all over one image, as (pixels, *the axes after its columns)."""
         rows, columns, *rest = self.shape[len(head) :]
