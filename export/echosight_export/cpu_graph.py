@@ -7,6 +7,7 @@ import numpy as np
 from onnxruntime import quantization
 
 from echosight_export.graph import Graph
+from echosight_export.stem import fold_stem
 from echosight_runtime.arrays import FloatArray
 from echosight_runtime.models.backends.runner import INPUT
 
@@ -30,6 +31,7 @@ def write_int8_graph(source: Path, windows: FloatArray, target: Path) -> None:
         if node.op_type in ("Gemm", "MatMul")
         and np.size(graph.constants.get(node.input[1], 0)) > LARGE_MATRIX
     ]
+    quantised = graph.trunk() + projections + fold_stem(graph, windows.shape[-1])
     logging.disable(logging.WARNING)  # it advises pre-processing that Graph.load has done
     try:
         quantization.quantize_static(
@@ -39,7 +41,7 @@ def write_int8_graph(source: Path, windows: FloatArray, target: Path) -> None:
             per_channel=True,
             reduce_range=True,  # 8-bit weights saturate on x86 processors that lack VNNI
             activation_type=quantization.QuantType.QUInt8,
-            nodes_to_quantize=[node.name for node in graph.trunk() + projections],
+            nodes_to_quantize=[node.name for node in quantised],
         )
     finally:
         logging.disable(logging.NOTSET)

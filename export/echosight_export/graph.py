@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -59,7 +60,7 @@ class Graph:
 
     def _absorb(self, node: NodeProto) -> None:
         """Add a node, or the constant that it comes to."""
-        settings = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+        settings = attributes(node)
         source = self.constants.get(node.input[0]) if node.input else None
         before = self.producer(node.input[0]) if node.input else None
         if node.op_type == "Constant":
@@ -82,3 +83,7 @@ class Graph:
             before.input[1:], before.output[0] = [weight, bias], node.output[0]
         else:
             self.nodes.append(node)
+
+
+def attributes(node: NodeProto) -> dict[str, Any]:
+    return {each.name: helper.get_attribute_value(each) for each in node.attribute}

@@ -12,7 +12,9 @@ from support import command
 from echosight import BackendError
 from echosight_export.builder import build_engine
 from echosight_export.engines import graph_for_tensorrt
+from echosight_export.graph import Graph
 from echosight_export.qdq_rules import RULES, broken_rules
+from echosight_export.stem import fold_stem
 from echosight_export.tensorrt_graphs import tensorrt_graph
 from echosight_runtime.models.backends.runner import BATCH_SIZES
 from echosight_runtime.models.bundle import Bundle, Precision
@@ -145,3 +147,21 @@ def test_the_whole_detector_runs_in_int8_on_the_cpu(tmp_path):
     operators = [node.op_type for node in onnx.load(options.optimized_model_filepath).graph.node]
     assert not {"Conv", "FusedConv", "Add"} & set(operators)
     assert operators.count("DequantizeLinear") == 1
+
+
+@pytest.mark.parametrize("name", BUNDLE.networks)
+def test_a_folded_stem_reads_four_channels_and_gives_the_same_answers(name):
+    graph, known = Graph.load(BUNDLE.folder / f"{name}.onnx"), BUNDLE.known_answers(name)
+    stem = graph.trunk()[0]
+    assert fold_stem(graph, known.windows.shape[-1])
+    assert graph.constants[stem.input[1]].shape[1] == 4
+    session = onnxruntime.InferenceSession(graph.model().SerializeToString())
+    [features] = session.run(None, {"windows": known.windows})
+    assert relative_errors(features, known.features).max() < 0.01
+
+
+def test_a_stem_is_left_alone_if_its_windows_columns_do_not_come_in_fours():
+    graph = Graph.load(BUNDLE.folder / "extractor.onnx")
+    before = graph.model()
+    assert fold_stem(graph, 66) == []
+    assert graph.model() == before
