@@ -151,7 +151,8 @@ class Sending:
         awaited = set(missions)
         for record in self.client.subscribe(after) if awaited else ():
             identity = record.scene_id or record.id
-            if identity in awaited and record.mission in (None, missions[identity]):
+            is_ours = record.mission in (None, missions.get(identity))
+            if identity in awaited and is_ours and (self._is_teaching or not record.is_example):
                 awaited.discard(record.id)
                 yield msgspec.structs.replace(record, source=printable(str(self._paths[identity])))
             if not awaited:

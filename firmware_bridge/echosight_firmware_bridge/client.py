@@ -23,12 +23,14 @@ from echosight_runtime.errors import EchoSightError, InputError, describe
 from echosight_runtime.sonar.pings import Fix, Ping, Sonar
 
 WINDOW = 32
+COPIED_BYTES = 2**20  # to lend ZeroMQ a smaller message costs more than to copy it
 RESEND_S = 1.0
 PING_BATCH_S = 2.0
 FIXES_A_REQUEST = 200
 CHANGE_TIMEOUT_S = 600.0  # a new bundle may need its engines built
 Answer = TypeVar("Answer", Health, wire.Results)
 Item = TypeVar("Item")
+_EVENTS, _READABLE = int(zmq.EVENTS), int(zmq.POLLIN)
 _RECORD = msgspec.json.Decoder(Record)
 
 
@@ -205,21 +207,25 @@ class Client:
     def post(self, message: bytes) -> bool:
         """Send without waiting. False if there is no connection or no room."""
         try:
-            self.socket.send(message, zmq.NOBLOCK, copy=False)
+            self.socket.send(message, zmq.NOBLOCK, copy=len(message) <= COPIED_BYTES)
         except zmq.Again:
             return False
         return True
 
     def replies(self, wait_s: float) -> Iterator[wire.Reply]:
-        while self.socket.poll(1000 * wait_s):
-            yield wire.decode_reply(self.socket.recv())
-            wait_s = 0
+        if self.socket.poll(1000 * wait_s):
+            while self._has_reply():
+                yield wire.decode_reply(self.socket.recv())
 
     def subscriber(self, *topics: bytes) -> Any:
         feed = self._connect(zmq.SUB, self.endpoint.results_address)
         for topic in topics:
             feed.subscribe(topic)
         return feed
+
+    def _has_reply(self) -> bool:
+        """Far quicker than a poll."""
+        return bool(self.socket.get(_EVENTS) & _READABLE)
 
     def _ends_early(self, health: Health, sequence: int) -> str:
         return (
@@ -238,10 +244,8 @@ class Client:
         waiting, source = dict[int, _Pending](), iter(items)
         progress, obstacle = time.monotonic(), "no answer"
         while True:
-            while (
-                len(waiting) < WINDOW
-                and sum(len(p.message) for p in waiting.values()) < MAX_PIXEL_BYTES
-            ):
+            size = sum(len(pending.message) for pending in waiting.values())
+            while len(waiting) < WINDOW and size < MAX_PIXEL_BYTES:
                 asked, item = time.monotonic(), next(source, None)
                 progress += time.monotonic() - asked  # a slow source is no silence of the daemon's
                 if item is None:
@@ -252,8 +256,9 @@ class Client:
                     yield Ack("refused", getattr(item, "id", None), describe(error))
                     continue
                 waiting[number], progress = _Pending(message), time.monotonic()
+                size += len(message)
                 self._transmit(waiting.values())
-                if self.socket.poll(0):  # a slow source must not hold back the answers
+                if self._has_reply():  # a slow source must not hold back the answers
                     break
             if not waiting:
                 return

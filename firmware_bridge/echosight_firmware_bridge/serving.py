@@ -9,14 +9,15 @@ from echosight_firmware_bridge.mavlink.settings import Mavlink
 from echosight_firmware_bridge.zeromq_link import ZeroMqLink
 from echosight_runtime.chain import Chain
 from echosight_runtime.daemon.folder import STORE_FILE
-from echosight_runtime.daemon.model_manager import ModelManager
 from echosight_runtime.daemon.service import Link, Service
 from echosight_runtime.daemon.settings import DaemonSettings
 from echosight_runtime.daemon.store import Store
+from echosight_runtime.daemon.warm_up import warm_up_pings
 from echosight_runtime.daemon.watched_folder import WatchedFolder
+from echosight_runtime.daemon.worker_process import WorkerProcess
 from echosight_runtime.models.backends.choice import EngineBuilder, open_backend
 from echosight_runtime.models.bundle import Bundle
-from echosight_runtime.workers import usable_cores
+from echosight_runtime.workers import keep_freed_memory, usable_cores
 
 
 class Profile(DaemonSettings, frozen=True):
@@ -45,19 +46,22 @@ def serve(profile: Profile, engines: EngineBuilder | None) -> bool:
         return Chain(bundle, backend, threads)
 
     endpoint, quota_bytes = profile.endpoint, int(profile.quota_mb * 2**20)
-    with closing(
-        Store(Path(profile.folder) / STORE_FILE, quota_bytes, profile.most_waiting)
-    ) as store:
+    keep_freed_memory()
+    warm_up_pings()  # before the fork, so that both processes share what numba loads
+    with (
+        closing(WorkerProcess(profile, open_chain)) as process,
+        closing(
+            Store(Path(profile.folder) / STORE_FILE, quota_bytes, profile.most_waiting)
+        ) as store,
+    ):
         refuse_taken(endpoint)  # now, and not only after the wait for the models
-        service = Service(profile, store, ModelManager(profile, store, open_chain))
-        try:
-            links: list[Link] = [WatchedFolder(profile.watch)] if profile.watch else []
-            if profile.mavlink:
-                from echosight_firmware_bridge.mavlink.link import MavlinkLink
+        process.open_models(store)
+        service = Service(profile, store, process)
+        links: list[Link] = [WatchedFolder(profile.watch)] if profile.watch else []
+        if profile.mavlink:
+            from echosight_firmware_bridge.mavlink.link import MavlinkLink
 
-                links.append(MavlinkLink(profile.mavlink))
-            for number in (signal.SIGTERM, signal.SIGINT):
-                signal.signal(number, lambda *_: service.stopping.set())
-            return service.run([*links, ZeroMqLink(endpoint)])
-        finally:
-            service.manager.models.chain.close()
+            links.append(MavlinkLink(profile.mavlink))
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: service.stopping.set())
+        return service.run([*links, ZeroMqLink(endpoint)])

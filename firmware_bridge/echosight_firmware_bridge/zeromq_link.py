@@ -79,7 +79,7 @@ class ZeroMqLink:
                     break
                 continue
             # Behind a backlog, waiting for a fuller group delays no result.
-            backlog = self._service.store.waiting > 2 * GROUP_CHIPS
+            backlog = self._service.store.committed.waiting > 2 * GROUP_CHIPS
             if not self._router.wait(GROUP_PATIENCE_S * (backlog or self._router.is_midway)):
                 break
         self._commit()

@@ -7,6 +7,8 @@ from threading import Lock
 from typing import TypeVar
 from weakref import WeakSet
 
+import numpy as np
+
 from echosight_runtime.errors import BackendError, InputError, describe
 
 ITEMS_A_TASK = 32
@@ -48,6 +50,15 @@ class Workers:
             size = max(smallest, min(ITEMS_A_TASK, -(-left // (2 * self.threads - 1))))
             yield items[start : start + size]
             start += size
+
+
+def keep_freed_memory() -> None:
+    """Have the allocator keep what is freed, so that the next arrays need no fresh pages.
+
+    glibc keeps up to twice the largest block that it has freed, counting blocks under 32 MiB.
+    Each fresh page costs a fault, and giving one back interrupts the process's other threads.
+    """
+    np.empty(2**25 - 2**16, np.uint8)
 
 
 def usable_cores() -> int:

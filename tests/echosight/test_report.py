@@ -385,8 +385,8 @@ def open_mission(page, pipeline, folder, scenes, evicted=False):
         store.accept([Submission.of(scene, detect=True) for scene in scenes])
         while jobs := store.claim():
             store.finish([(job, models.records([job.submission])[0]) for job in jobs])
-        if evicted:
-            store.execute("DELETE FROM pixels")
+    if evicted:
+        shutil.rmtree(folder / "mission.sqlite.pixels")
     with MissionLog.open(path) as log:
         write_mission(log, None, folder / "out", pipeline.chain, 5)
     page.goto((folder / "out/report.html").as_uri())

@@ -2,7 +2,9 @@ import csv
 import json
 import os
 import resource
+import select
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -11,6 +13,7 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from itertools import islice
+from multiprocessing import Pipe
 from types import SimpleNamespace
 
 import numpy as np
@@ -22,12 +25,10 @@ from echosight_firmware_bridge import wire
 from echosight_firmware_bridge.client import NoAnswerError
 from echosight_firmware_bridge.contact import class_code
 from echosight_firmware_bridge.endpoints import make_keys
-from echosight_runtime.daemon.health import Tally
-from echosight_runtime.daemon.model_manager import ModelManager
-from echosight_runtime.daemon.settings import DaemonSettings
 from echosight_runtime.daemon.store import Store
 from echosight_runtime.daemon.submission import Submission
-from echosight_runtime.daemon.worker import Worker
+from echosight_runtime.daemon.worker import SHARED_BYTES, Worker
+from echosight_runtime.data.records import Record
 from echosight_runtime.models.bundle import SHIPPED
 
 
@@ -98,17 +99,47 @@ def test_a_chip_that_keeps_crashing_the_daemon_is_set_aside(start, state, chips)
     assert innocent.nearest == "dozer"
 
 
-def test_no_chip_is_taken_in_hand_beside_a_suspect(state, chips, pipeline):
+def test_no_chip_is_taken_in_hand_beside_a_suspect(state, chips):
+    ours, theirs = Pipe()
     with closing(Store(state / "mission.sqlite", 2**30, 10)) as store:
-        manager = ModelManager(DaemonSettings(), store, lambda _: pipeline.chain)
-        worker = Worker(manager, Tally(), lambda: None)
+        worker = Worker(ours, memoryview(bytearray(SHARED_BYTES)), lambda: None)
         store.accept([Submission.of(chip) for chip in chips(2)])
         store.claim()
         worker.take(store.claim())
+        theirs.send(([[Record(1, "c0", "")]], None))
         worker.finish_work()
         assert not worker.has_room
         assert worker.hand_over(store.finish)
-        assert (worker.has_room, store.waiting) == (True, 1)
+        assert (worker.has_room, store.committed.waiting) == (True, 1)
+
+
+def test_neither_process_outlives_the_other_and_a_signal_to_both_is_a_clean_stop(start, chips):
+    daemon, client = start()
+    list(client.send(chips(100)))
+    os.kill(daemon.worker_pid(), signal.SIGKILL)
+    assert daemon.process.wait(60) == 1
+    assert "has died" in daemon.log.read_text()
+
+    daemon.start()
+    assert [record.error for record in results(client, 100)] == [None] * 100
+    worker = os.pidfd_open(daemon.worker_pid())
+    daemon.kill()
+    assert select.select([worker], [], [], 60)[0]
+    os.close(worker)
+
+    daemon.start()
+    list(client.send(chips(100, first=100)))
+    for process in (daemon.worker_pid(), daemon.process.pid):  # as systemd does
+        os.kill(process, signal.SIGTERM)
+    assert daemon.process.wait(60) == 0
+
+
+def test_a_daemon_serves_the_field_gallery_of_a_log_of_version_1(start, state, chips):
+    shutil.copy(ROOT / "tests/frozen/mission-1/mission.sqlite", state)
+    _, client = start(f"gallery={ROOT / 'tests/frozen/mission-1/fleet.gallery'}")
+    assert "crate" in client.status().classes
+    list(client.send(chips(1, first=999)))
+    assert results(client, 1, after=13)[0].nearest
 
 
 def test_overload_makes_senders_wait_and_drops_nothing(start, chips):

@@ -72,7 +72,11 @@ def test_a_chip_is_synced_before_it_is_acknowledged_and_a_result_before_it_is_se
     def first(pattern, after=0):
         return next(n for n, line in enumerate(trace) if n > after and re.search(pattern, line))
 
+    pixels = -1
     for number in range(3):
+        pixels = first(r"pwrite64.*\.pixels/1>", pixels)
+        named = first(f'pwrite64.*-wal>.*"id":"c{number}","rows"', -1)
+        assert first(r"fdatasync\(.*\.pixels/1>", pixels) < named
         for stored, sent in [
             (f'"id":"c{number}","rows"', f'"stored","id":"c{number}"'),
             (f'"id":"c{number}","source"',) * 2,
@@ -272,6 +276,11 @@ def test_send_never_gives_a_stale_answer_and_examples_are_no_contacts(start, sta
         str(path): False,
         str(twin): True,
     }
+    Path(f"{twin}.json").write_text(json.dumps({"id": "taught"}))
+    twice = [
+        ("send", twin, *how, "--address", client.endpoint.address) for how in (["--label=x"], [])
+    ]
+    assert [lines(command(*call))[0].get("is_example") for call in twice] == [True, None]
     client.enroll(["mine"], "box")
     assert "dive" in command("mission", "dive", "--address", client.endpoint.address).stdout
     assert (send()["mission"], send()["nearest"]) == ("dive", "box")

@@ -66,7 +66,7 @@ def make_strips(state, batches, quota_bytes=2**30):
             thread.join()
         query = "SELECT id FROM chips ORDER BY number"
         made = [store.submission(name).chip() for (name,) in store.execute(query)]
-        return made, failures, store.pings_held
+        return made, failures, store.committed.pings_held
 
 
 def test_strips_are_the_same_wherever_the_daemon_is_stopped(state, pings):
@@ -103,6 +103,15 @@ def test_a_sonar_that_stands_still_cannot_fill_the_log(state, pings):
     still = [replace(ping, fix=Fix(time=ping.time, **place)) for ping in still]
     batches = [PingBatch.of(some, "s") for some in in_batches(still, 9)]
     assert make_strips(state, batches, quota_bytes=3 * 2**19)[2] < len(still) / 4
+
+
+def test_only_the_latest_requests_are_remembered(state, pings, monkeypatch):
+    monkeypatch.setattr("echosight_runtime.daemon.ping_store.MAX_REQUESTS", 3)
+    with closing(Store(state / "mission.sqlite", 2**30, 100)) as store:
+        held = PingStore(store, Sonar())
+        acks = [held.accept(PingBatch.of([pings[n]], "s")) for n in (0, 1, 2, 3, 4, 2, 1)]
+        assert store.execute("SELECT count(*) FROM ping_requests") == [(3,)]
+    assert [ack.status for ack in acks[4:]] == ["stored", "duplicate", "stored"]
 
 
 def test_the_documented_layout_of_pings_decodes():

@@ -89,7 +89,7 @@ def test_a_damaged_log_is_set_aside_untouched_and_salvaged(state, log, damage, f
     assert all(record.id == str(record.sequence - 1) for record in salvaged)
     with opened(state) as store:
         [aside] = store.damaged_logs()
-        assert (list(store.all_results()), store.current.name) == (salvaged, "dive")
+        assert (list(store.all_results()), store.committed.current.name) == (salvaged, "dive")
         assert process(store, [9999])[0].sequence == RESULTS + 1
     assert (aside / log.name).read_bytes() == content
 
@@ -99,6 +99,7 @@ def test_the_new_log_takes_over_waiting_chips_notes_and_ids(state, log):
     with opened(state) as store:
         [job] = store.claim()
         assert (job.submission.chip().image[0, 0], store.note("bookmark")) == (RESULTS, 7)
+        assert store.submission("5").chip().image[0, 0] == 5
         kept, lost = store.accept([chip(1), chip(299)])
         assert (kept.status, lost.status) == ("duplicate", "stored")
 
@@ -129,7 +130,11 @@ def test_damage_that_comes_while_it_is_open_is_mended_without_a_gap(state, log):
         content = log.read_bytes()
         store.replace_damaged()
         [record] = store.finish([(job, [Record(1, job.id, "")])])
-        assert (record.sequence, record.mission, store.waiting) == (RESULTS + 1, "dive", 0)
+        assert (record.sequence, record.mission, store.committed.waiting) == (
+            RESULTS + 1,
+            "dive",
+            0,
+        )
     assert (state / "damaged-1" / log.name).read_bytes() == content
 
 
@@ -146,10 +151,20 @@ def test_a_stored_chip_that_cannot_be_used_is_its_own_error(state):
         store.accept([chip(1), chip(2), chip(3)])
         dated_1900 = b'{"type":"chip","id":"1","rows":8,"columns":8,"dtype":"float32","time":-2e9}'
         store.execute("UPDATE chips SET header = ? WHERE id = '1'", dated_1900)
-        store.execute("UPDATE pixels SET content = zeroblob(256) WHERE chip = 2")
+    overwrite(state / "mission.sqlite.pixels/1", 300, 9)
     with opened(state) as store:
         dated, garbled, sound = store.claim()
     assert ("$.time" in dated.error, "damaged" in garbled.error, sound.error) == (True, True, None)
+
+
+@pytest.mark.parametrize("garbled", ["start = -1", "size = 1e15", "size = 'x'", "file = NULL"])
+def test_a_garbled_place_of_pixels_is_its_chips_own_error(state, garbled):
+    with opened(state) as store:
+        store.accept([chip(1), chip(2)])
+        store.execute(f"UPDATE extents SET {garbled} WHERE chip = 1")
+        [first, *rest] = store.claim()
+        [second] = rest or store.claim(first.number)
+    assert ("damaged" in first.error, second.submission.chip().image[0, 0]) == (True, 2)
 
 
 @pytest.mark.parametrize("loss", ["deleted", "emptied", "older copy", "older copy after a kill"])
@@ -164,7 +179,7 @@ def test_sequence_numbers_never_start_again(state, log, loss):
     if "kill" in loss:
         numbering.write_bytes(as_at_a_kill)
     with opened(state) as store:
-        assert store.sequence >= last
+        assert store.committed.sequence >= last
         assert last in store.skipped
 
 

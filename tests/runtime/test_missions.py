@@ -94,7 +94,7 @@ def test_a_request_for_a_mission_may_be_repeated_but_a_name_may_not(state):
         with pytest.raises(InputError, match="already been a mission '2'"):
             store.start_mission("2")
     with opened(state) as store:
-        assert store.current.name == "5"
+        assert store.committed.current.name == "5"
 
 
 def test_a_mission_that_has_taken_anything_gives_way_to_the_next(state):
@@ -103,7 +103,7 @@ def test_a_mission_that_has_taken_anything_gives_way_to_the_next(state):
         assert store.start_mission(None).name == "2"
         store.accept([chip("a")])
         with store.transaction(synced=False):  # the end of a line, which keeps its own mission
-            store.insert(chip("s/0/0"), 0, "1")
+            store.insert(chip("s/0/0"), "1")
         assert store.start_mission(None).name == "3"
 
 

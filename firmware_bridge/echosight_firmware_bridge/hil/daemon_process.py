@@ -37,6 +37,10 @@ class DaemonProcess:
                 return
         raise EchoSightError(f"the daemon did not start: {self.log.read_text()[-2000:]}")
 
+    def worker_pid(self) -> int:
+        """Of the process in which the daemon runs its models."""
+        return int(Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text())
+
     def kill(self) -> None:
         self.process.kill()
         self.process.wait()

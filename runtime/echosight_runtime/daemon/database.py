@@ -8,7 +8,7 @@ from typing import Literal
 from echosight_runtime.daemon.folder import beside
 from echosight_runtime.errors import EchoSightError, InputError
 
-VERSION = 2
+VERSION = 3
 APPLICATION_ID = 0x45434853  # "ECHS"
 FIRST_MISSION = "1"
 LOCK_PATIENCE_S = 1.0
@@ -21,6 +21,8 @@ TABLES = {
     "checksum INTEGER, received REAL NOT NULL, attempts INTEGER NOT NULL DEFAULT 0, "
     f"finished INTEGER NOT NULL DEFAULT 0, mission TEXT NOT NULL DEFAULT '{FIRST_MISSION}', "
     "description INTEGER, UNIQUE (id, mission)",
+    "extents": "chip INTEGER PRIMARY KEY, file INTEGER, start INTEGER, size INTEGER",
+    # A log that was begun before version 3 has its pixels here, in place of extents in files.
     "pixels": "chip INTEGER PRIMARY KEY, content BLOB NOT NULL",
     "results": "sequence INTEGER PRIMARY KEY, chip INTEGER NOT NULL, record TEXT NOT NULL",
     "notes": "name TEXT PRIMARY KEY, value",
@@ -28,27 +30,37 @@ TABLES = {
     "fixes": "number INTEGER PRIMARY KEY, content BLOB NOT NULL",
     "pings": "number INTEGER PRIMARY KEY AUTOINCREMENT, mission TEXT NOT NULL, "
     "stream TEXT NOT NULL, count INTEGER NOT NULL, checksum INTEGER, content BLOB NOT NULL",
-    "ping_requests": "digest INTEGER PRIMARY KEY, mission TEXT NOT NULL",
+    "ping_requests": "number INTEGER PRIMARY KEY, digest INTEGER UNIQUE, mission TEXT NOT NULL",
     "streams": "mission TEXT, name TEXT, bookmark BLOB NOT NULL, PRIMARY KEY (mission, name)",
 }
 _TABLES_OF_VERSION_1 = ("chips", "pixels", "results", "notes")
 _CREATE = "".join(f"CREATE TABLE IF NOT EXISTS {name} ({TABLES[name]});" for name in TABLES)
-_FINISH = f"""
+_BEGIN = f"""
 CREATE INDEX waiting ON chips (number) WHERE NOT finished;
 INSERT INTO missions SELECT 1, '{FIRST_MISSION}', min(received), 0 FROM chips;
-PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION};
 """
-# Version 1 had no missions, so an id was unique in the whole log.
-_UPGRADE = f"""
-ALTER TABLE chips RENAME TO earlier; {_CREATE}
-INSERT INTO chips SELECT *, '{FIRST_MISSION}', NULL FROM earlier; DROP TABLE earlier; {_FINISH}
-"""
-_AS_IF_UPGRADED = f"""
-PRAGMA temp_store = MEMORY;
-CREATE TEMP VIEW chips AS SELECT *, '{FIRST_MISSION}' AS mission FROM main.chips;
-CREATE TEMP VIEW missions AS
-    SELECT 1 AS number, '{FIRST_MISSION}' AS name, min(received) AS started, 0 AS after FROM chips;
-"""
+_STAMP = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION};"
+_UPGRADES = {
+    0: _CREATE + _BEGIN,
+    # Version 1 had no missions, so an id was unique in the whole log.
+    1: f"""
+    ALTER TABLE chips RENAME TO earlier; {_CREATE}
+    INSERT INTO chips SELECT *, '{FIRST_MISSION}', NULL FROM earlier; DROP TABLE earlier; {_BEGIN}
+    """,
+    2: f"""
+    ALTER TABLE ping_requests RENAME TO earlier; {_CREATE}
+    INSERT INTO ping_requests SELECT NULL, * FROM earlier; DROP TABLE earlier;
+    """,
+}
+_NO_EXTENTS = f"PRAGMA temp_store = MEMORY; CREATE TEMP TABLE extents ({TABLES['extents']});"
+_AS_IF_UPGRADED = {
+    1: f"""{_NO_EXTENTS}
+    CREATE TEMP VIEW chips AS SELECT *, '{FIRST_MISSION}' AS mission FROM main.chips;
+    CREATE TEMP VIEW missions AS SELECT
+        1 AS number, '{FIRST_MISSION}' AS name, min(received) AS started, 0 AS after FROM chips;
+    """,
+    2: _NO_EXTENTS,
+}
 
 
 class StoreError(EchoSightError):
@@ -115,8 +127,7 @@ def open_to_read(path: Path) -> sqlite3.Connection:
         if version == 0:
             raise DamagedLogError("it holds no tables")
         _check(connection, path, version)
-        if version == 1:
-            connection.executescript(_AS_IF_UPGRADED)
+        connection.executescript(_AS_IF_UPGRADED.get(version, ""))
     except BaseException as error:
         if connection:
             connection.close()
@@ -135,7 +146,7 @@ def open_to_write(path: Path) -> sqlite3.Connection:
         version = _version(connection, path)
         connection.executescript("PRAGMA page_size = 16384; PRAGMA journal_mode = WAL")
         if version < VERSION:
-            connection.executescript(f"BEGIN; {_UPGRADE if version else _CREATE + _FINISH} COMMIT")
+            connection.executescript(f"BEGIN; {_UPGRADES[version]} {_STAMP} COMMIT")
     except sqlite3.Error as error:
         raise explained(error) from error
     return connection
@@ -148,7 +159,7 @@ def _version(connection: sqlite3.Connection, path: Path) -> int:
     [(version,)] = connection.execute("PRAGMA user_version")
     if not tables:
         return 0
-    if owner != APPLICATION_ID and tables.issuperset(_TABLES_OF_VERSION_1):
+    if (owner != APPLICATION_ID or version < 1) and tables.issuperset(_TABLES_OF_VERSION_1):
         raise DamagedLogError("its header is garbled")
     if owner != APPLICATION_ID or version > VERSION:
         raise InputError(f"{path}: not a mission log, or one from a newer EchoSight")
@@ -156,9 +167,10 @@ def _version(connection: sqlite3.Connection, path: Path) -> int:
 
 
 def _check(connection: sqlite3.Connection, path: Path, version: int) -> None:
-    tables = _TABLES_OF_VERSION_1 if version == 1 else TABLES
+    earlier = {1: set(_TABLES_OF_VERSION_1), 2: TABLES.keys() - {"extents"}}
+    tables = earlier.get(version, set(TABLES))
     small = path.stat().st_size < FULL_CHECK_BYTES
-    for limit in ["1"] if small else [name for name in tables if name != "pixels"]:
+    for limit in ["1"] if small else sorted(tables - {"pixels"}):
         verdict, *_ = connection.execute(f"PRAGMA quick_check({limit})").fetchall()
         if verdict != ("ok",):
             raise DamagedLogError(verdict[0].splitlines()[-1])

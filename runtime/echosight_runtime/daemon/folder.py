@@ -24,6 +24,11 @@ def sync_folder(folder: Path) -> None:
         os.close(handle)
 
 
+def pixel_folder(log: Path) -> Path:
+    """Beside the log's own file, if `log` is a link to one."""
+    return beside(log.resolve(), ".pixels")
+
+
 def beside(path: Path, suffix: str) -> Path:
     """A companion of the mission log, such as SQLite's `-wal` file."""
     return path.with_name(path.name + suffix)

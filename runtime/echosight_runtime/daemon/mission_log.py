@@ -1,7 +1,6 @@
 """Reading the daemon's log of chips and results."""
 
 import sqlite3
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -16,9 +15,10 @@ import msgspec
 from echosight_runtime.daemon import database
 from echosight_runtime.daemon.database import FIRST_MISSION, DamagedLogError, StoreError
 from echosight_runtime.daemon.field_galleries import FieldGalleries
-from echosight_runtime.daemon.folder import GALLERY_FOLDER, STORE_FILE
+from echosight_runtime.daemon.folder import GALLERY_FOLDER, STORE_FILE, pixel_folder
+from echosight_runtime.daemon.pixel_files import Extent, read_pixels
 from echosight_runtime.daemon.salvage import salvage
-from echosight_runtime.daemon.submission import ChipHeader, Submission
+from echosight_runtime.daemon.submission import ChipHeader, Submission, checksum
 from echosight_runtime.data.chip import Sensor
 from echosight_runtime.data.records import Record, failure_record
 from echosight_runtime.detection.scene import Detector
@@ -39,6 +39,27 @@ class Mission(NamedTuple):
     """All its results have sequence numbers above this."""
 
 
+class StoredChip(NamedTuple):
+    number: int
+    id: str
+    source: str
+    mission: str
+    header: bytes
+    checksum: int
+    file: int | None
+    """None if the log itself holds its pixels, or nothing does."""
+    start: int
+    size: int
+
+
+# The casts make something of the right type from a garbled value.
+STORED_CHIP = """
+number, id, source, mission, CAST(header AS BLOB), checksum, CAST(file AS INTEGER),
+CAST(coalesce(start, 0) AS INTEGER), CAST(coalesce(size, length(content), 0) AS INTEGER)
+FROM chips LEFT JOIN extents ON extents.chip = number LEFT JOIN pixels ON pixels.chip = number
+"""
+
+
 @dataclass(frozen=True)
 class StoredInput:
     """A chip or a strip, and what became of it."""
@@ -55,7 +76,7 @@ class MissionLog:
     def __init__(self, path: Path, connection: sqlite3.Connection | None = None) -> None:
         if connection is None and not path.is_file():
             raise InputError(f"{path}: no mission log there")
-        self.path, self._lock = path, RLock()
+        self.path, self._lock, self._pixel_folder = path, RLock(), pixel_folder(path)
         self.damage: str | None = None
         """What is wrong with the file, if anything is."""
         self._db = connection or database.open_to_read(path)
@@ -187,19 +208,25 @@ class MissionLog:
         rows = self._all(query, after, limit)
         return [(chip, _decoded(sequence, text)) for sequence, chip, text in rows]
 
-    def _submission(self, number: int, verify: bool = True) -> Submission | None:
-        query = (
-            "SELECT CAST(header AS BLOB), content, source, checksum "
-            "FROM chips JOIN pixels ON chip = number WHERE number = ?"
+    def _submission(self, number: int) -> Submission | None:
+        query = f"SELECT {STORED_CHIP} WHERE number = ?"
+        rows = self._all(query, number)
+        return self._loaded(StoredChip(*rows[0]), verify=True) if rows else None
+
+    def _loaded(self, chip: StoredChip, verify: bool) -> Submission | None:
+        content = (
+            self._one("SELECT content FROM pixels WHERE chip = ?", chip.number)
+            if chip.file is None
+            else read_pixels(self._pixel_folder, Extent(chip.file, chip.start, chip.size))
         )
-        for header, content, source, checksum in self._all(query, number):
-            try:
-                if verify and zlib.crc32(content) != checksum:
-                    raise InputError("its pixels were damaged in the mission log")
-                return Submission(_HEADER.decode(header), content, source)
-            except (msgspec.MsgspecError, TypeError, UnicodeDecodeError) as error:
-                raise InputError(f"what is stored of it cannot be used: {error}") from error
-        return None
+        if content is None:
+            return None
+        try:
+            if verify and checksum(content) != chip.checksum:
+                raise InputError("its pixels were damaged in the mission log")
+            return Submission(_HEADER.decode(chip.header), content, chip.source)
+        except (msgspec.MsgspecError, TypeError, UnicodeDecodeError) as error:
+            raise InputError(f"what is stored of it cannot be used: {error}") from error
 
     def _all(self, query: str, *values: Any) -> list[Any]:
         with self._lock:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from threading import Lock
+from typing import NamedTuple
 
 import msgspec
 
@@ -25,6 +26,17 @@ from echosight_runtime.errors import EchoSightError, InputError
 from echosight_runtime.recognition.gallery import Gallery
 
 log = logging.getLogger("echosight.daemon")
+
+
+class InService(NamedTuple):
+    """The models, as `status` shows them."""
+
+    backend: str
+    bundle: str
+    gallery: str | None
+    classes: list[str]
+    setup: str
+    warnings: list[str]
 
 
 class ModelManager:
@@ -52,6 +64,17 @@ class ModelManager:
             chain.close()
             raise
         self.note_models()
+
+    def in_service(self) -> InService:
+        models = self.models
+        return InService(
+            models.chain.backend.name,
+            models.chain.bundle.id,
+            models.gallery_id,
+            list(models.gallery.classes) if models.gallery else [],
+            models.setup_id,
+            self.warnings(),
+        )
 
     def warnings(self) -> list[str]:
         in_service = (

@@ -18,6 +18,8 @@ from echosight_runtime.sonar.pings import Fix, Sonar
 from echosight_runtime.sonar.strips import Checkpoint
 
 MAX_UNREAD_BYTES = 2**26
+MAX_REQUESTS = 100_000
+"""So many of the latest are known if they are sent again."""
 _UNREADABLE = (msgspec.MsgspecError, TypeError, UnicodeDecodeError)
 
 
@@ -77,7 +79,7 @@ class PingStore:
         store, name, digest = self._store, batch.header.stream, batch.digest
         content = msgspec.msgpack.encode((self._completed(batch.header), batch.samples))
         with store.transaction(synced=True):
-            mission, count = store.current.name, len(batch.header.pings)
+            mission, count = store.totals.current.name, len(batch.header.pings)
             query = "SELECT 1 FROM ping_requests WHERE digest = ? AND mission = ?"
             if count and store.execute(query, digest, mission):
                 return Ack("duplicate", name, mission=mission)
@@ -89,18 +91,16 @@ class PingStore:
             if obstacle:
                 self.refused_at = time.monotonic()
                 return obstacle
-            store.execute("INSERT OR REPLACE INTO ping_requests VALUES (?, ?)", digest, mission)
+            query = "INSERT OR REPLACE INTO ping_requests VALUES (NULL, ?, ?)"
+            store.execute(query, digest, mission)
+            query = "DELETE FROM ping_requests WHERE number <= last_insert_rowid() - ?"
+            store.execute(query, MAX_REQUESTS)
             store.execute(
                 "INSERT INTO pings VALUES (NULL, ?, ?, ?, ?, ?)",
                 *(mission, name, count, zlib.crc32(content), content),
             )
-            store.pings_held += count
+            store.totals.pings_held += count
         return Ack("stored", name, mission=mission)
-
-    def forget_earlier_requests(self) -> None:
-        with self._store.transaction(synced=False):
-            query = "DELETE FROM ping_requests WHERE mission != ?"
-            self._store.execute(query, self._store.current.name)
 
     def streams(self) -> list[Stream]:
         """Those that have pings."""

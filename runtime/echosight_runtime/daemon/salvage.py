@@ -54,7 +54,10 @@ def replace_with_salvage(path: Path, damage: str) -> None:
 
 
 def salvage(damaged: Path, target: Path, every_image: bool) -> None:
-    """Write a sound log at `target`. Without `every_image`, only waiting chips keep pixels."""
+    """Write a sound log at `target`. The files of pixels stay where they are.
+
+    Of a log that holds its own pixels, only waiting chips' are copied, unless `every_image`.
+    """
     with closing(database.open_to_write(target)) as copy:
         try:
             copy.execute("BEGIN")
@@ -111,7 +114,8 @@ def _adopt_results(copy: sqlite3.Connection, damaged: Path) -> None:
     copy.execute("UPDATE chips SET finished = 1 WHERE number IN (SELECT chip FROM results)")
     # A chip whose result is gone may be sent again.
     copy.execute("DELETE FROM chips WHERE finished AND number NOT IN (SELECT chip FROM results)")
-    copy.execute("DELETE FROM pixels WHERE chip NOT IN (SELECT number FROM chips)")
+    for table in ("extents", "pixels"):
+        copy.execute(f"DELETE FROM {table} WHERE chip NOT IN (SELECT number FROM chips)")
 
 
 def _chip_of(copy: sqlite3.Connection, record: Record, number: int | None = None) -> int:

@@ -1,6 +1,5 @@
 """The daemon: store, process, publish."""
 
-import gc
 import logging
 import time
 from collections.abc import Callable, Sequence
@@ -21,8 +20,8 @@ from echosight_runtime.daemon.settings import DaemonSettings
 from echosight_runtime.daemon.store import RESULT_BYTES, Outcome, Store
 from echosight_runtime.daemon.strip_maker import StripMaker
 from echosight_runtime.daemon.submission import Ack, Submission, with_defaults
-from echosight_runtime.daemon.warm_up import warm_up, warm_up_pings
-from echosight_runtime.daemon.worker import Worker
+from echosight_runtime.daemon.worker import MAX_ATTEMPTS, Worker
+from echosight_runtime.daemon.worker_process import WorkerProcess
 from echosight_runtime.data.records import Record, printable
 
 HEALTH_PERIOD_S = 1.0
@@ -44,8 +43,8 @@ class _Refusal(NamedTuple):
 
 
 class Service:
-    def __init__(self, settings: DaemonSettings, store: Store, manager: ModelManager) -> None:
-        self.settings, self.store, self.manager = settings, store, manager
+    def __init__(self, settings: DaemonSettings, store: Store, process: WorkerProcess) -> None:
+        self.settings, self.store, self._process = settings, store, process
         self.stopping = Event()
         self.listeners: list[Callable[[Sequence[Record | Health]], None]] = []
         self.pings = PingStore(store, settings.sonar)
@@ -61,7 +60,7 @@ class Service:
         self._refusals: dict[State, _Refusal] = {}
         self._in_order = Lock()
         """Held from storing results to publishing them."""
-        self._failed = False
+        self._reviewing, self._failed = Lock(), False
         self._review()
 
     def run(self, links: Sequence[Link]) -> bool:
@@ -72,25 +71,19 @@ class Service:
             *(link.run for link in links),
         ]
         threads = [Thread(target=self._guarded, args=[task]) for task in tasks]
-        warm_up(self.manager.models)
-        warm_up_pings()
-        gc.freeze()  # or a collection would walk every library while chips wait
+        self._process.warm_up()
         for thread in threads:
             thread.start()
         systemd.notify("READY=1")
         log.info("ready", extra={"facts": msgspec.to_builtins(self.health())})
-        while not self.stopping.wait(min(HEALTH_PERIOD_S, systemd.watchdog_period_s())):
-            self._review()
-            self.publish([self.health()])
-            if time.monotonic() - self._last_progress < STUCK_S:
-                systemd.notify("WATCHDOG=1")
+        self._guarded(Service._report_forever)
         systemd.notify("STOPPING=1")
         self._work.set()
         self._strips.arrived.set()
         for thread in threads:
             thread.join()
         self._changes.shutdown()
-        log.info("stopped", extra={"facts": {"waiting": self.store.waiting}})
+        log.info("stopped", extra={"facts": {"waiting": self.store.committed.waiting}})
         return not self._failed
 
     def submit(self, submissions: Sequence[Submission]) -> list[Ack]:
@@ -129,17 +122,15 @@ class Service:
             self._announce([self.store.add_failure(failure, mission)])
 
     def start_mission(self, name: str | None) -> None:
-        earlier = self.store.current
+        earlier = self.store.committed.current
         if (mission := self.store.start_mission(name)) != earlier:
             log.info("mission started", extra={"facts": {"mission": mission.name}})
-            with suppress(StoreError):
-                self.pings.forget_earlier_requests()
 
     def change(self, action: Callable[[ModelManager], None]) -> "Future[None]":
         """Reload or enrol, one change at a time, without holding up the link that asked."""
 
         def changing() -> None:
-            action(self.manager)
+            action(self._process.changer)
             self._review()
 
         return self._changes.submit(changing)
@@ -149,7 +140,7 @@ class Service:
             listener(messages)
 
     def health(self) -> Health:
-        models, totals, links = self.manager.models, self.store.committed, self.links.now()
+        models, totals, links = self._models, self.store.committed, self.links.now()
         now = time.monotonic()
         refusals = {
             state: refusal.detail
@@ -167,13 +158,13 @@ class Service:
             latency_ms=self.tally.percentiles_ms(),
             used_mb=round(totals.used_bytes / 2**20, 1),
             uptime_s=round(now - self._started, 1),
-            backend=models.chain.backend.name,
-            bundle=models.chain.bundle.id,
-            gallery=models.gallery_id,
-            classes=list(models.gallery.classes) if models.gallery else [],
+            backend=models.backend,
+            bundle=models.bundle,
+            gallery=models.gallery,
+            classes=models.classes,
             mission=totals.current.name,
             mission_after=totals.current.after,
-            setup=models.setup_id,
+            setup=models.setup,
             links=links,
             warnings=[*refusals.values(), *self._warnings],
         )
@@ -189,7 +180,9 @@ class Service:
                 f"sequence numbers {skipped[0]} to {skipped[-1]} were passed over, because the "
                 "mission log was replaced or has lost its latest results"
             )
-        self._warnings = [printable(each) for each in (*damaged, *self.manager.warnings())]
+        with self._reviewing:  # or an older answer could replace that from after a change
+            self._models = self._process.reviewer.in_service()
+            self._warnings = [printable(each) for each in (*damaged, *self._models.warnings)]
 
     def _guarded(self, task: Callable[["Service"], None]) -> None:
         try:
@@ -199,8 +192,15 @@ class Service:
             self._failed = True
             self.stopping.set()
 
+    def _report_forever(self) -> None:
+        while not self.stopping.wait(min(HEALTH_PERIOD_S, systemd.watchdog_period_s())):
+            self._review()
+            self.publish([self.health()])
+            if time.monotonic() - self._last_progress < STUCK_S:
+                systemd.notify("WATCHDOG=1")
+
     def _process_forever(self) -> None:
-        worker = Worker(self.manager, self.tally, self._work.set)
+        worker = Worker(self._process.work, self._process.pixels, self._work.set)
         try:
             while not self.stopping.is_set():
                 self._work.clear()
@@ -222,12 +222,12 @@ class Service:
         """Store one batch's results and claim another, as far as either is due."""
         if self.store.damage:
             self.store.replace_damaged()
-            self.manager.note_models()
+            self._process.reviewer.note_models()
             self._review()
         finished, in_hand = worker.hand_over(self._finish), worker.jobs
         if finished or not in_hand:
             self._last_progress = time.monotonic()
-        wanted = worker.has_room and self.store.waiting > len(in_hand)
+        wanted = worker.has_room and self.store.committed.waiting > len(in_hand)
         if jobs := self.store.claim(in_hand[-1].number if in_hand else 0) if wanted else []:
             worker.take(jobs)
         return finished or bool(jobs)
@@ -236,6 +236,8 @@ class Service:
         with self._in_order:
             records, now = self.store.finish(outcomes), time.monotonic()
             for job, _ in outcomes:
+                if job.attempts > MAX_ATTEMPTS:
+                    self.tally.counts["set aside"] += 1
                 if arrived := self._arrivals.pop(job.id, None):
                     self.tally.latencies_s.append(now - arrived)
             self._announce(records)

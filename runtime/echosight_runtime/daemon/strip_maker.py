@@ -2,7 +2,6 @@
 
 import logging
 import time
-import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -186,8 +185,7 @@ class StripMaker:
             name = f"{stream.name}/{strip.line}/{strip.number}"
             identity = self._store.unused_id(name, stream.mission)
             chip = replace(strip.chip, id=identity, source=stream.name)
-            submission = Submission.of(chip, detect=True)
-            self._store.insert(submission, zlib.crc32(submission.pixels), stream.mission)
+            self._store.insert(Submission.of(chip, detect=True), stream.mission)
 
     @contextmanager
     def _guarded(self, stream: Stream, line: _Line) -> Iterator[None]:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 import numpy as np
+from fastcrc import crc32
 from msgspec import Meta
 
 from echosight_runtime.data.chip import MAX_ID_LENGTH, Chip, Metadata
@@ -96,6 +97,10 @@ class Submission:
         return self.header.id or ""
 
     @property
+    def checksum(self) -> int:
+        return checksum(self.pixels)
+
+    @property
     def description(self) -> int:
         """A checksum of how the sender described the pixels.
 
@@ -171,6 +176,11 @@ def _lacking(stated: msgspec.Struct, defaults: msgspec.Struct) -> dict[str, Any]
         for name, value in msgspec.structs.asdict(defaults).items()
         if value is not None and getattr(stated, name) is None
     }
+
+
+def checksum(pixels: bytes | memoryview) -> int:
+    """The same as zlib's, which takes five times as long."""
+    return crc32.iso_hdlc(pixels)
 
 
 def pixel_bytes(rows: int, columns: int, dtype: PixelType) -> int:
