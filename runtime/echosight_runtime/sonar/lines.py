@@ -19,7 +19,7 @@ from echosight_runtime.sonar.navigation import Fixes, navigate
 from echosight_runtime.sonar.pings import Ping, Sonar
 from echosight_runtime.sonar.stretch import PIXELS_A_CELL, Stretch, advances_m, uncorrected_m
 
-BLOCK_S, FEWEST_PINGS, MAX_PINGS = 8.0, 16, 512
+BLOCK_S, MIN_PINGS, MAX_PINGS = 8.0, 16, 512
 BEHIND, AHEAD = 7, 3
 """The blocks from which a block's gain and navigation are worked out."""
 BOTTOM_PINGS = 32
@@ -133,7 +133,7 @@ class LineBuilder:
     def _begins_a_block(self, ping: Ping) -> bool:
         first, count = self._open[0], len(self._open)
         due = ping.time - first.time >= BLOCK_S or _ratio(ping.range_m, first.range_m) > SAME_RANGE
-        return count >= (FEWEST_PINGS if due else MAX_PINGS)
+        return count >= (MIN_PINGS if due else MAX_PINGS)
 
     def _close_block(self) -> None:
         pings, self._open = self._open, []

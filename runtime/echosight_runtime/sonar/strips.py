@@ -13,7 +13,7 @@ from echosight_runtime.sonar.stretch import stacked
 
 OWN_ROWS, MARGIN_ROWS = 768, 384
 """An object of up to twice the margin lies whole in the strip that answers for its middle."""
-FEWEST_ROWS = 2 * ROWS_A_POSE
+MIN_ROWS = 2 * ROWS_A_POSE
 """A shorter line gives no scene."""
 
 
@@ -69,7 +69,7 @@ class StripBuilder:
             checkpoint = Checkpoint(self._held[0].restart, self._number)
             strips.append(Strip(chip, settled.stretch.line, self._number - 1, checkpoint))
         if settled.following:
-            if rows.stop >= FEWEST_ROWS:
+            if rows.stop >= MIN_ROWS:
                 chip, checkpoint = self._cut(rows.stop, rows.stop), Checkpoint(settled.following)
                 strips.append(Strip(chip, settled.stretch.line, self._number, checkpoint))
             self._held, self._number = [], 0

@@ -16,7 +16,7 @@ from echosight_runtime.files.readers.stored import Choice
 from echosight_runtime.files.readers.xtf_packets import Recording
 from echosight_runtime.sonar.lines import LineBuilder, Settled
 from echosight_runtime.sonar.stretch import PIXEL_TYPE, Stretch, stacked
-from echosight_runtime.sonar.strips import FEWEST_ROWS, swath_scene
+from echosight_runtime.sonar.strips import MIN_ROWS, swath_scene
 
 HAS_BANDS = True
 KEPT_STRETCHES = 128
@@ -96,4 +96,4 @@ def _lines(recording: Recording, bands: Iterable[int]) -> list[_Line]:
     for band, builder in builders.items():
         keep(band, builder.finish())
     ordered = (lines[key] for key in sorted(lines))
-    return [line for line in ordered if line.stretches[-1].rows.stop >= FEWEST_ROWS]
+    return [line for line in ordered if line.stretches[-1].rows.stop >= MIN_ROWS]
