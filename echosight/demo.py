@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import cycle, product
 from pathlib import Path
 
 import msgspec
@@ -24,6 +25,7 @@ from echosight_simulation.xtf_writer import write_xtf
 
 SHOTS = 8
 STRETCHES = 6
+GROSS_BLUR_RAD = 5.0
 MARKER = ".demo"
 FLIGHT = SideLooking(
     side="port",
@@ -42,7 +44,7 @@ def run_demo(out: Path, seed: int, say: Callable[[str], None]) -> None:
     (out / MARKER).touch()
     rng, fleet = np.random.default_rng(seed), Fleet()
     with Pipeline() as pipeline:
-        with compiling_in_background(say):
+        with compiling_in_background():
             strip, planted = fleet.strip(STRETCHES, rng)
             _save(out / "survey.npy", strip, FLIGHT)
             say(f"simulated a blurred radar strip with {len(planted)} vehicles")
@@ -60,12 +62,21 @@ def run_demo(out: Path, seed: int, say: Callable[[str], None]) -> None:
             bodies = _record(out / "line.xtf", DIVE, SEABED_OBJECTS, rng)
             say(f"simulated a side-scan line, turning and crabbing, over {len(bodies)} objects")
             gallery = pipeline.enroll(*_seabed_examples(pipeline, out, rng), gallery=gallery)
+            gallery.save(out / "survey.gallery")
             say(f"added {', '.join(KINDS)} from a practice line")
+            _save(out / "blurred.npy", _blurred_scene(fleet, rng), None)
             pipeline.classify(chips[:1], gallery)
         run = Run(pipeline.chain, gallery, Reading(), Detector())
         records = list(run.records([out / "survey.npy", out / "line.xtf"], out))
     say(_radar_summary([each for each in records if each.source.endswith(".npy")], planted))
     say(_sonar_summary([each for each in records if each.source.endswith(".xtf")], bodies))
+
+
+def _blurred_scene(fleet: Fleet, rng: Rng) -> ComplexArray:
+    """Two rows of vehicles, under one motion error that is large enough to hide them."""
+    places = product((80, 190), range(100, 600, 110))
+    planted = [Planted(name, *place) for name, place in zip(cycle(CLASSES), places)]
+    return fleet.image((256, 640), planted, GROSS_BLUR_RAD, rng)
 
 
 def _record(path: Path, dive: Dive, objects: int, rng: Rng) -> list[Body]:

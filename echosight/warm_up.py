@@ -3,7 +3,7 @@
 import gc
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -19,12 +19,11 @@ from echosight_runtime.focus.shortlist import shortlist
 
 
 @contextmanager
-def compiling_in_background(say: Callable[[str], None]) -> Iterator[None]:
+def compiling_in_background() -> Iterator[None]:
     """Do other work inside the block. When it ends, the kernels are in the cache."""
     if is_cached(most_probable):
         yield
         return
-    say("compiling the inner loops, which happens once after installing")
     with subprocess.Popen([sys.executable, "-m", __name__]):
         yield
 

@@ -15,9 +15,9 @@ from echosight.batch.inputs import Reading, failure, processed
 from echosight_runtime.chain import Chain
 from echosight_runtime.data.chip import Chip, Sensor
 from echosight_runtime.data.geometry import SideLooking, is_two_sided
-from echosight_runtime.data.merging import MERGE_M
 from echosight_runtime.data.records import Record, printable, result_record
 from echosight_runtime.data.results import Result
+from echosight_runtime.defaults import MERGE_M
 from echosight_runtime.errors import BackendError, InputError, OutputError, describe
 from echosight_runtime.files.names import DistinctNames
 from echosight_runtime.files.readers.files import files_behind

@@ -27,12 +27,17 @@ Address = Annotated[
 Keys = Annotated[
     Path | None, typer.Option(envvar="ECHOSIGHT_KEYS", help="A folder from `echosight keys`.")
 ]
-Timeout = Annotated[float, typer.Option(min=0.1, help="Seconds to wait for the daemon.")]
+Timeout = Annotated[
+    float, typer.Option(min=0.1, metavar="SECONDS", help="How long to wait for the daemon.")
+]
 
 
 @app.command()
 def serve(
-    profile: Annotated[str | None, typer.Argument(help="A TOML file, or a shipped name.")] = None,
+    profile: Annotated[
+        str | None,
+        typer.Argument(help="A TOML file of settings, or a shipped one: sonar-auv, radar-drone."),
+    ] = None,
     folder: Annotated[
         Path | None, typer.Option(help="Where the mission log and the socket go.")
     ] = None,
@@ -62,7 +67,9 @@ def serve(
 @app.command()
 def send(
     inputs: o.Inputs,
-    detect: Annotated[bool, typer.Option("--detect", help="The inputs are strips.")] = False,
+    detect: Annotated[
+        bool, typer.Option("--detect", help="The inputs are scenes: find their objects.")
+    ] = False,
     label: Annotated[
         str | None, typer.Option(help="Also enrol them as examples of this class.")
     ] = None,
@@ -91,7 +98,10 @@ def send(
         ),
     ] = None,
 ) -> None:
-    """Send files to the daemon, and print its result for each as a JSON line."""
+    """Send files to the daemon.
+
+    Prints its results as JSON lines. An image may have up to 32 MiB of pixels.
+    """
     from echosight.batch.send import Sending
 
     if label and (detect or boxes):
@@ -117,8 +127,8 @@ def status(
 
 @app.command()
 def reload(
-    gallery: Annotated[Path | None, typer.Option(help="A path on the daemon's machine.")] = None,
-    bundle: Annotated[Path | None, typer.Option(help="Likewise.")] = None,
+    gallery: Annotated[Path | None, typer.Option(help="A gallery on the daemon's machine.")] = None,
+    bundle: Annotated[Path | None, typer.Option(help="A bundle of models on its machine.")] = None,
     as_saved: Annotated[
         bool, typer.Option("--as-saved", help="Set aside what the field added to that gallery.")
     ] = False,
@@ -150,7 +160,7 @@ def mission(
 
 @app.command("keys")
 def make_keys(folder: Annotated[Path, typer.Argument(help="A new folder for the keys.")]) -> None:
-    """Make the CURVE keys that any address but a local socket needs."""
+    """Make the keys that a daemon needs to be reached over a network."""
     from echosight_firmware_bridge import endpoints
 
     endpoints.make_keys(folder)

@@ -15,9 +15,11 @@ def demo(
     out: Annotated[Path, typer.Option(help="Where the survey and its report go.")] = Path(
         "echosight-demo"
     ),
-    seed: Annotated[int, typer.Option(min=0, help="Another survey.")] = 0,
+    seed: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Each number gives another survey.")
+    ] = 0,
 ) -> None:
-    """Take a simulated survey through the whole chain, and write a report to look at."""
+    """Simulate a survey, process it, and write a report."""
     from echosight.demo import run_demo
 
     run_demo(out, seed, say)

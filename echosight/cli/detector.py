@@ -1,4 +1,4 @@
-"""The commands that train and evaluate the detector. They need the `train` extra."""
+"""The commands that train and evaluate the detector."""
 
 from pathlib import Path
 from typing import Annotated
@@ -44,13 +44,14 @@ def train_detector(
 
 def evaluate_detector(
     scenes: Annotated[Path, typer.Argument(help=BOXED)],
-    out: Annotated[Path | None, typer.Option(help="A folder for the figures and the plot.")] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(help="A folder for the figures and a plot, which needs matplotlib."),
+    ] = None,
     gallery: Annotated[
         Path | None, typer.Option(help="Detect as this gallery's boxes have taught.")
     ] = None,
-    object_px: Annotated[
-        int | None, typer.Option(min=8, max=512, help="A hint of the objects' length.")
-    ] = None,
+    object_px: o.ObjectLength = None,
     range_direction: o.RangeDirection = None,
     scale: o.Scale = None,
     sensor: o.SensorProfile = None,
@@ -59,7 +60,10 @@ def evaluate_detector(
     backend: o.Backend = "auto",
     threads: o.Threads = None,
 ) -> None:
-    """Measure precision and recall on your own boxes, at each setting of --false-alarms."""
+    """Measure the detector on your own boxes.
+
+    Prints its precision and recall at each setting of --false-alarms.
+    """
     from echosight.pipeline import Pipeline
     from echosight_runtime.recognition.gallery import Gallery
     from echosight_train.detector.boxed import read_boxed

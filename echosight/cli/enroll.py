@@ -21,7 +21,7 @@ def enroll(
     out: Annotated[Path, typer.Option(help="The gallery file.")],
     examples: Annotated[
         Path | None,
-        typer.Argument(help="A folder with a subfolder a class, or a report's labels.json."),
+        typer.Argument(help="A folder with a subfolder for each class, or a report's labels.json."),
     ] = None,
     boxes: Annotated[
         bool,
@@ -30,18 +30,24 @@ def enroll(
         ),
     ] = False,
     unlabelled: Annotated[
-        Path | None, typer.Option(help="An archive of chips to learn from too.")
+        Path | None,
+        typer.Option(help="A folder of up to 100,000 chips with no names, to learn from too."),
     ] = None,
     add: Annotated[
         bool, typer.Option("--add", help="Keep what the gallery already holds.")
     ] = False,
     remove: Annotated[
         list[str] | None,
-        typer.Option(help="A class, example or scene to drop from the gallery. May be repeated."),
+        typer.Option(
+            metavar="NAME",
+            help="A class, example or scene to drop from the gallery. May be repeated.",
+        ),
     ] = None,
     new_class: Annotated[
         list[str] | None,
-        typer.Option(help="A name that is meant, though it looks like a slip. May be repeated."),
+        typer.Option(
+            metavar="NAME", help="A new class, though it looks like a misspelling. May be repeated."
+        ),
     ] = None,
     range_direction: o.RangeDirection = None,
     scale: o.Scale = None,
@@ -56,7 +62,10 @@ def enroll(
     backend: o.Backend = "auto",
     threads: o.Threads = None,
 ) -> None:
-    """Learn classes from a few examples or boxes each, and save them as a gallery."""
+    """Learn classes from a few examples or boxes each.
+
+    They are saved as a gallery, which may hold up to 5,000 examples.
+    """
     from echosight.batch.class_names import refuse_misspellings
     from echosight.batch.enrol import Gatherer, save_keeping_previous
     from echosight.opening import open_chain

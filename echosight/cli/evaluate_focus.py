@@ -28,14 +28,19 @@ Blurs = Annotated[
 Cases = Annotated[
     int | None,
     typer.Option(
-        min=4, help=f"How many blurred copies: {CHIP_CASES}, or {SCENE_CASES} for each --blur."
+        min=4,
+        metavar="N",
+        help=f"How many blurred copies: {CHIP_CASES}, or {SCENE_CASES} for each --blur.",
     ),
 ]
 
 
 def evaluate_autofocus(
     inputs: o.Inputs,
-    out: Annotated[Path | None, typer.Option(help="A folder for the figures and the plot.")] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(help="A folder for the figures and a plot, which needs matplotlib."),
+    ] = None,
     cases: Cases = None,
     blur: Blurs = None,
     each: Annotated[bool, typer.Option("--each", help="Also try every estimator alone.")] = False,
@@ -47,7 +52,11 @@ def evaluate_autofocus(
     window: o.Window = None,
     bundle: o.BundleFolder = None,
 ) -> None:
-    """Blur your well-focused complex images, refocus them, and measure the gain and the harm."""
+    """Measure the autofocus on your own sharp complex images.
+
+    Blurs them by known errors, refocuses them, and prints the loss: the share of an image's energy
+    that does not match its sharp original.
+    """
     if blur and each:
         raise typer.BadParameter("it compares the estimators on chips only", param_hint="--each")
     kinds = _kinds(blur) if blur else None
@@ -90,7 +99,7 @@ def _on_chips(
         with open_chain(bundle, threads=1, estimators=estimators) as chain:
             scores[name] = score_focus(chain, cases)
     print(
-        f"{'':14}{'before':>8}{'after':>8}{'in focus':>10}{'harmed':>8}"
+        f"{'':11}{'loss before':>11}{'after':>8}{'in focus':>10}{'harmed':>8}"
         f"{'moved':>7}{'gate AUC':>10}{'ms':>7}"
     )
     for name, s in scores.items():
@@ -110,7 +119,7 @@ def _on_scenes(
 
     with open_chain(bundle, threads=1) as chain:
         scores = {kind: score_scenes(chain, scenes, kind, count) for kind in kinds}
-    print(f"{'':14}{'before':>8}{'after':>8}{'worst':>8}{'harmed':>8}{'ms':>7}  mostly by")
+    print(f"{'':11}{'loss before':>11}{'after':>8}{'worst':>8}{'harmed':>8}{'ms':>7}  mostly by")
     for kind, s in scores.items():
         print(
             f"{kind:14}{s.loss_before:8.3f}{s.loss:8.3f}{s.worst_loss:8.3f}"

@@ -34,14 +34,17 @@ def bundle(
         bool, typer.Option("--compact", help="Leave TensorRT's graphs to be derived.")
     ] = False,
     trial_windows: Annotated[
-        int, typer.Option(min=32, help="The size of the accuracy check.")
+        int, typer.Option(min=32, metavar="N", help="How many windows the check of accuracy uses.")
     ] = 880,
     range_direction: o.RangeDirection = None,
     scale: o.Scale = None,
     pixel_spacing: o.PixelSpacing = None,
     sensor: o.SensorProfile = None,
 ) -> None:
-    """Export, quantise and check the networks, and set each new one beside the shipped one."""
+    """Make a bundle of models from checkpoints.
+
+    Quantises and checks the networks, and compares each new one with the shipped one.
+    """
     from echosight_runtime.models.backends.onnx_runtime import refuse_offline_cores
 
     refuse_offline_cores()  # the quantiser imports onnxruntime
@@ -106,7 +109,10 @@ def selftest(
     precision: Precision = "auto",
     as_json: o.AsJson = False,
 ) -> None:
-    """Check known answers at every batch size, then report latency, versions and power mode."""
+    """Check that this machine gives the right answers.
+
+    Also prints the latency, the versions and the power mode.
+    """
     import msgspec
 
     from echosight.opening import open_chain

@@ -29,7 +29,7 @@ def focus(
     backend: o.Backend = "auto",
     threads: o.Threads = None,
 ) -> None:
-    """Refocus files or folders. Prints one JSON line a chip."""
+    """Refocus complex images into new files. Prints a JSON line for each image."""
     from echosight.batch.focus import focus_files
     from echosight.opening import open_chain
 

@@ -33,7 +33,7 @@ def hil(
     bundle: o.BundleFolder = None,
     overrides: o.Overrides = None,
 ) -> None:
-    """Play the vehicle against a daemon, with faults, and check what it does."""
+    """Test a daemon against a simulated vehicle, with faults."""
     import echosight_configs
     from echosight_firmware_bridge.endpoints import Endpoint
     from echosight_firmware_bridge.hil.harness import run_scenario

@@ -8,6 +8,7 @@ import typer
 
 from echosight.cli import options as o
 from echosight.cli.options import say
+from echosight_runtime.defaults import MERGE_M
 from echosight_runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,11 +28,9 @@ def log(
     out: Annotated[
         Path | None, typer.Option(help="A folder for the report and files of `run --out`.")
     ] = None,
-    csv: Annotated[Path | None, typer.Option(help="Write the contacts here.")] = None,
-    geojson: Annotated[Path | None, typer.Option(help="Likewise, for a map.")] = None,
-    merge_m: Annotated[
-        float, typer.Option(min=0, help="Sightings this close are one contact.")
-    ] = 5.0,
+    csv: Annotated[Path | None, typer.Option(help="Write the contacts to this table.")] = None,
+    geojson: Annotated[Path | None, typer.Option(help="Write the contacts to this map.")] = None,
+    merge_m: o.MergeDistance = MERGE_M,
     save_gallery: Annotated[
         Path | None,
         typer.Option(help="Write the gallery in service here, with what it learned in the field."),
@@ -44,7 +43,10 @@ def log(
         Path | None, typer.Option(help="With --replay. By default, the mission's last.")
     ] = None,
 ) -> None:
-    """List a mission log's results as JSON lines, write its contacts and report, or replay it."""
+    """Read the daemon's mission log.
+
+    Lists its results as JSON lines, unless an option asks for files or for a replay.
+    """
     from echosight_runtime.daemon.folder import default_folder
     from echosight_runtime.daemon.mission_log import MissionLog
 
@@ -139,5 +141,6 @@ def _replay(
         models = Models(chain, known, stored.sensor(), stored.detector())
         for change in replay(stored, mission, models, counts):
             print(msgspec.json.encode(change).decode())
-    skipped = f"; {counts['skipped']} could not be" if counts["skipped"] else ""
-    say(f"{counts['replayed']} replayed, of which {counts['changed']} changed{skipped}")
+    tally = f"{counts['replayed']} replayed, of which {counts['changed']} changed"
+    skipped = f"; {counts['skipped']} more could not be replayed" if counts["skipped"] else ""
+    say(f"chips and strips: {tally}{skipped}")

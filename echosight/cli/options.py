@@ -21,7 +21,7 @@ RangeDirection = Annotated[
 ]
 Scale = Annotated[
     Literal["amplitude", "power", "decibels"] | None,
-    typer.Option(help="What a magnitude image's values mean."),
+    typer.Option(help="What the values of an image with no phase mean. By default, amplitude."),
 ]
 PixelSpacing = Annotated[
     str | None, typer.Option(metavar="M[,M]", help="Metres a pixel: one figure, or range,azimuth.")
@@ -29,17 +29,22 @@ PixelSpacing = Annotated[
 SensorProfile = Annotated[
     str | None,
     typer.Option(
-        "--sensor", metavar="PROFILE", help="A TOML file or shipped name that gives all three."
+        "--sensor",
+        metavar="PROFILE",
+        help="A TOML file of direction, scale and spacing, or a shipped one: mstar, sentinel-1.",
     ),
 ]
 ArrayName = Annotated[
-    str | None, typer.Option("--array", help="Which array, in files with several.")
+    str | None, typer.Option("--array", metavar="NAME", help="Which array, in a file with several.")
 ]
 Pairs = Annotated[
     Literal["iq", "polar"] | None,
-    typer.Option(help="What pairs of values are, where that is unclear."),
+    typer.Option(help="Whether two bands are I and Q, or magnitude and phase."),
 ]
-Band = Annotated[int | None, typer.Option(min=1, help="Which band of a raster, from 1.")]
+Band = Annotated[
+    int | None,
+    typer.Option(min=1, metavar="N", help="Which band of a raster, or image of a stack."),
+]
 Window = Annotated[
     str | None, typer.Option(metavar="TOP,LEFT,ROWS,COLUMNS", help="Only this part of each scene.")
 ]
@@ -62,13 +67,34 @@ BundleFolder = Annotated[
 Backend = Annotated[
     Literal["auto", "onnxruntime", "tensorrt"], typer.Option(help="What runs the networks.")
 ]
-Threads = Annotated[int | None, typer.Option(min=1, help="By default, every core.")]
+Threads = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="How many threads. By default, one a core.")
+]
 Estimators = Annotated[
-    list[str] | None, typer.Option("--estimator", help="Use only this estimator. May be repeated.")
+    list[str] | None,
+    typer.Option(
+        "--estimator",
+        metavar="NAME",
+        help="Refocus with only this estimator, such as pga. May be repeated.",
+    ),
 ]
 Overrides = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Change one setting of the file."),
+    typer.Option(
+        "--set", metavar="KEY=VALUE", help="Change one setting of the file. May be repeated."
+    ),
+]
+MergeDistance = Annotated[
+    float,
+    typer.Option(
+        min=0, metavar="METRES", help="In the contact list, sightings this close are one contact."
+    ),
+]
+ObjectLength = Annotated[
+    int | None,
+    typer.Option(
+        min=8, max=512, metavar="PIXELS", help="A hint of the objects' length. By default, any."
+    ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 

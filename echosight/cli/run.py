@@ -8,6 +8,7 @@ import typer
 from echosight.cli import options as o
 from echosight.cli.options import files_from, reading_from, sensor_from
 from echosight.cli.printing import print_records
+from echosight_runtime.defaults import MERGE_M
 from echosight_runtime.errors import InputError
 
 app = typer.Typer()
@@ -17,7 +18,7 @@ app = typer.Typer()
 def run(
     inputs: o.Inputs,
     gallery: Annotated[
-        Path | None, typer.Option(help="From `echosight enroll`. Without one, only refocus.")
+        Path | None, typer.Option(help="From `echosight enroll`. Without one, nothing is named.")
     ] = None,
     detect: Annotated[
         bool, typer.Option("--detect", help="The inputs are scenes: find their objects.")
@@ -31,20 +32,16 @@ def run(
     ] = None,
     false_alarms: Annotated[
         float,
-        typer.Option(min=0, max=100, help="With --detect: at most so many a megapixel of speckle."),
-    ] = 0.05,
-    object_px: Annotated[
-        int | None,
         typer.Option(
-            min=8, max=512, help="With --detect: a hint of the objects' length. By default, any."
+            metavar="RATE",
+            help="With --detect: the most false alarms a megapixel of speckle. Above 0, up to 100.",
         ),
-    ] = None,
+    ] = 0.05,
+    object_px: o.ObjectLength = None,
     two_sided: Annotated[
         bool, typer.Option("--two-sided", help="For scenes: the track runs down the middle.")
     ] = False,
-    merge_m: Annotated[
-        float, typer.Option(min=0, help="With --out: sightings this close are one contact.")
-    ] = 5.0,
+    merge_m: o.MergeDistance = MERGE_M,
     range_direction: o.RangeDirection = None,
     scale: o.Scale = None,
     pixel_spacing: o.PixelSpacing = None,
@@ -60,7 +57,11 @@ def run(
     backend: o.Backend = "auto",
     threads: o.Threads = None,
 ) -> None:
-    """Refocus and name chips, or the objects in scenes. Prints one JSON line each."""
+    """Refocus and name chips, or find the objects in scenes.
+
+    Prints a JSON line for each. A chip is a small image of one object, and may have up to
+    8,192 x 8,192 pixels. A scene is an image or a sonar recording, and needs --detect or --boxes.
+    """
     from echosight.batch.run import Run
     from echosight.opening import open_chain
     from echosight_runtime.recognition.gallery import Gallery

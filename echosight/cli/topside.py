@@ -26,11 +26,15 @@ def topside(
     signing_key: Annotated[
         Path | None, typer.Option(help="The file of the key that the daemon signs with.")
     ] = None,
-    system: Annotated[int, typer.Option(min=1, max=255, help="Topside's own system id.")] = 254,
-    component: Annotated[int, typer.Option(min=1, max=255, help="And its component id.")] = 25,
+    system: Annotated[
+        int, typer.Option(min=1, max=255, metavar="ID", help="Topside's own system id.")
+    ] = 254,
+    component: Annotated[
+        int, typer.Option(min=1, max=255, metavar="ID", help="Topside's own component id.")
+    ] = 25,
     as_json: o.AsJson = False,
 ) -> None:
-    """Receive contacts at the ground station over MAVLink, until it is told to stop."""
+    """Receive contacts at the ground station, over MAVLink."""
     import json
     import signal
     from threading import Event

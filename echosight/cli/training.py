@@ -1,4 +1,4 @@
-"""Commands that train and evaluate networks. They need the `train` extra."""
+"""Commands that train and evaluate networks. Most need the `train` extra."""
 
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
@@ -28,7 +28,9 @@ Support = Annotated[Path, typer.Option(help="Examples, in a subfolder a class.")
 Query = Annotated[
     Path | None, typer.Option(help="Queries, likewise. By default, the rest of the support.")
 ]
-Episodes = Annotated[int, typer.Option(min=2)]
+Episodes = Annotated[
+    int, typer.Option(min=2, metavar="N", help="How many random draws of examples to average.")
+]
 
 
 @train.command("ftl")
@@ -103,9 +105,13 @@ def evaluate_extractor(
         str, typer.Argument(help="An FTL run's folder, a checkpoint or a bundle.")
     ] = "shipped",
     query: Query = None,
-    ways: Annotated[int | None, typer.Option(min=2, help="By default, every class.")] = None,
+    ways: Annotated[
+        int | None,
+        typer.Option(min=2, metavar="N", help="How many classes in a draw. By default, all."),
+    ] = None,
     shots: Annotated[
-        list[int] | None, typer.Option(min=1, help="By default 1, 2, 5 and 10.")
+        list[int] | None,
+        typer.Option(min=1, metavar="K", help="Examples of each class. By default 1, 2, 5 and 10."),
     ] = None,
     episodes: Episodes = 2000,
     head: Annotated[
@@ -119,7 +125,10 @@ def evaluate_extractor(
     pixel_spacing: o.PixelSpacing = None,
     sensor: o.SensorProfile = None,
 ) -> None:
-    """N-way K-shot accuracy with a 95% interval, beside a prototype classifier's."""
+    """Measure naming from a few examples.
+
+    Prints N-way K-shot accuracy with a 95% interval, beside a prototype classifier's.
+    """
     from echosight_train.ftl.evaluation import SHOTS, Benchmark, save_scores
     from echosight_train.ftl.run import load_embedder
     from echosight_train.runs import starting_point
@@ -149,7 +158,10 @@ def ablation(
     episodes: Episodes = 2000,
     overrides: o.Overrides = None,
 ) -> None:
-    """Train and score every row of the FTL paper's ablation, and print it beside the paper's."""
+    """Repeat the FTL paper's ablation.
+
+    Trains and scores every row, and prints it beside the paper's.
+    """
     from echosight_train.ftl.ablation import run_ablation, table
     from echosight_train.ftl.recipe import FtlRecipe
 
@@ -171,12 +183,17 @@ def evaluate_judge(
         ),
     ] = None,
     data: Data = Path(),
-    count: Annotated[int, typer.Option(min=16, help="How many PGA pairs to make.")] = 577,
+    count: Annotated[
+        int, typer.Option(min=16, metavar="N", help="How many PGA pairs to make.")
+    ] = 577,
     overrides: o.Overrides = None,
     range_direction: o.RangeDirection = None,
     sensor: o.SensorProfile = None,
 ) -> None:
-    """Fine-tune on labelled pairs in four folds, beside a from-scratch control: ROC and AUC."""
+    """Measure a judge on labelled pairs.
+
+    Fine-tunes it in four folds, beside a control that starts from nothing, and prints the AUC.
+    """
     from echosight_train.dafi.cross_validation import cross_validate
     from echosight_train.runs import starting_point
 

@@ -9,10 +9,13 @@ from pathlib import Path
 from echosight_export.builder import build_engine
 from echosight_runtime.errors import BackendError
 from echosight_runtime.files.atomic import whole_file
+from echosight_runtime.files.pruning import mark_used, prune
 from echosight_runtime.models.backends.runner import BATCH_SIZES
 from echosight_runtime.models.backends.tensorrt import EngineSource, import_cuda, import_tensorrt
 from echosight_runtime.models.bundle import Bundle, NetworkName, Precision, tensorrt_file
 
+MAX_CACHE_BYTES = 2**30
+_OUR_FILES = r"(extractor|judge|detector)-\w+-[0-9a-f]{16}\.(engine|stamp)"
 log = logging.getLogger("echosight.engines")
 
 
@@ -45,7 +48,9 @@ class EngineCache:
             if not rebuild and path.exists() and stamp.exists():
                 engine = path.read_bytes()
                 if stamp.read_bytes() == identity + _digest(engine).encode():
+                    mark_used(path, stamp)
                     return engine
+            prune(self.folder, _OUR_FILES, MAX_CACHE_BYTES)
             engine = self._build(bundle, name, precision)
             for target, content in ((path, engine), (stamp, identity + _digest(engine).encode())):
                 with whole_file(target) as draft:

@@ -7,6 +7,7 @@ import msgspec
 import pytest
 import typer
 from support import ROOT, blocks, command, documented_commands, write_classes
+from typer.testing import CliRunner
 
 import echosight
 from echosight.cli import app
@@ -43,6 +44,18 @@ def test_every_documented_command_is_accepted_as_typed():
             action, words = action.commands[words[0]], words[1:]
         action.make_context("echosight", words)
     assert len(calls) > 20
+
+
+def test_help_gives_each_option_its_meaning_and_its_limits():
+    def commands(group):
+        for each in group.commands.values():
+            yield from commands(each) if hasattr(each, "commands") else [each]
+
+    for action in commands(typer.main.get_command(app)):
+        assert [each.name for each in action.params if not each.help] == []
+    said = " ".join(CliRunner().invoke(app, ["run", "--help"]).output.split())
+    for limit in ("Above 0, up to 100", "8<=x<=512", "default: 5.0; x>=0", "8,192 x 8,192"):
+        assert limit in said
 
 
 def test_the_documented_files_and_lines_are_valid():

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from unittest.mock import Mock
 
@@ -12,6 +13,7 @@ from echosight import Gallery, InputError
 from echosight.cli.enroll import app
 from echosight_runtime.daemon.mission_log import MissionLog
 from echosight_runtime.data.chip import Sensor
+from echosight_runtime.data.records import printable
 from echosight_runtime.files.readers import npy
 from echosight_runtime.files.review import Review
 
@@ -86,6 +88,14 @@ def test_a_slip_becomes_a_class_only_when_it_is_declared(tmp_path, slip):
     if slip == "lory":
         assert "is a new class" in enroll(*arguments, "--new-class", slip)
         assert "is a new class" in enroll(*review(tmp_path, ("renamed", slip), new_classes=[slip]))
+
+
+def test_a_reviewed_file_is_found_though_its_name_is_not_utf8(tmp_path):
+    labels, *options = review(tmp_path, ("added", "mine"))
+    name = (tmp_path / "strip.png").rename(tmp_path / os.fsdecode(b"caf\xe9.png")).name
+    labels.write_text(labels.read_text().replace("strip.png", json.dumps(printable(name))[1:-1]))
+    enroll(labels, *options)
+    assert Gallery.load(tmp_path / "g").classes["mine"] == 1
 
 
 def test_a_review_of_a_mission_log_teaches_from_its_stored_strip(tmp_path):

@@ -29,3 +29,13 @@ def test_what_cannot_be_evaluated_is_named(tmp_path, rng):
         evaluate_autofocus([tmp_path], blur=["all"], range_direction="up")
     with pytest.raises(typer.BadParameter, match="'wobble'; expected sharp"):
         evaluate_autofocus([tmp_path], blur=["wobble"])
+
+
+def test_no_loss_is_below_zero(tmp_path, rng, capsys):
+    np.save(tmp_path / "chips.npy", [points((64, 96), rng) for _ in range(8)])
+    evaluate_autofocus([tmp_path], cases=32, range_direction="up", out=tmp_path / "figures")
+    assert "-0.0" not in capsys.readouterr().out
+    assert (
+        json.loads((tmp_path / "figures/focus.json").read_text())["default"]["loss_when_in_focus"]
+        >= 0
+    )

@@ -1,15 +1,18 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, blocks, command, documented_commands
+from support import ROOT, blocks, documented_commands
 
 import echosight
+from echosight.demo import SEABED_OBJECTS
+from echosight_simulation.sidescan import KINDS
+from echosight_simulation.survey import CLASSES
 
 ONBOARD = """
 import importlib, pkgutil, sys
@@ -38,42 +41,44 @@ def test_every_public_name_exists():
     assert [name for name in echosight.__all__ if getattr(echosight, name).__name__ != name] == []
 
 
-@pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
-    """An environment in which `echosight` runs the built wheel, and not the checkout."""
-    folder = tmp_path_factory.mktemp("wheel")
-    subprocess.run(
-        [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", folder, ROOT],
-        check=True,
-    )
-    with zipfile.ZipFile(next(folder.glob("*.whl"))) as built:
-        built.extractall(folder / "site")
+@pytest.fixture
+def installed(tmp_path):
+    """The variables of a shell that has only the built wheel, and what that asks pip for."""
+
+    def python(*arguments):
+        subprocess.run([sys.executable, "-m", *arguments], cwd=tmp_path, env=env, check=True)
+
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    python("build", "--wheel", "--no-isolation", "--outdir", "dist", ROOT)
+    [wheel] = (tmp_path / "dist").iterdir()
+    with zipfile.ZipFile(wheel) as built:
         assert all(name.startswith("echosight") for name in built.namelist())
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    env = os.environ | {"PYTHONPATH": str(folder / "site"), "PATH": path}
-    where = "import echosight_runtime; print(echosight_runtime.__file__)"
-    ran = subprocess.check_output([sys.executable, "-c", where], cwd=folder, env=env, text=True)
-    assert ran.startswith(str(folder / "site"))
-    return env
+    python("venv", "--without-pip", "venv")
+    python("pip", "--python", "venv", "install", "--quiet", "--no-compile", wheel)
+    env.pop("PYTHONDONTWRITEBYTECODE", None)  # so that only what is used is compiled, and once
+    yield env | {"PATH": f"{tmp_path / 'venv/bin'}{os.pathsep}{os.defpath}"}
+    shutil.rmtree(tmp_path / "venv")  # pytest would keep three of them, of 600 MB each
 
 
-def test_the_wheel_runs_the_readmes_commands(wheel, tmp_path):
-    typed = documented_commands("README.md")
-    for words in typed:
-        command(*words, cwd=tmp_path, env=wheel)
-    assert len(typed) >= 3
+def test_the_installed_wheel_runs_the_walkthroughs_and_the_readme(installed, state):
+    def run(*call):
+        subprocess.run(call, cwd=state, env=installed, check=True, timeout=600)
 
-
-def test_the_wheel_runs_the_walkthroughs(wheel, state):
-    script = "trap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n"
-    script += "".join(blocks("docs/walkthroughs.md", "sh"))
-    subprocess.run(["bash", "-ec", script], cwd=state, env=wheel, check=True, timeout=600)
-
-    def places(folder):
+    def contacts(folder):
         features = json.loads((state / folder / "results.geojson").read_text())["features"]
-        return [each["geometry"]["coordinates"] for each in features]
+        return [each["properties"] for each in features if each["geometry"]]
 
+    script = "trap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n"
+    run("bash", "-ec", script + "".join(blocks("docs/walkthroughs.md", "sh")))
+    run("python", "-c", *blocks("docs/walkthroughs.md", "python"))
+
+    assert len(contacts("survey")) == SEABED_OBJECTS
     assert (state / "survey/lines/line.tif").exists()
-    assert 0 < len(places("survey")) < len(places("dive"))
-    blurred, sharp = (np.load(state / each / "survey.npy") for each in ("echosight-demo", "sharp"))
-    assert np.mean(np.abs(sharp) ** 4) > 1.1 * np.mean(np.abs(blurred) ** 4)
+    blurred, sharp = (np.load(state / each / "blurred.npy") for each in ("echosight-demo", "sharp"))
+    assert np.mean(np.abs(sharp) ** 4) > 2 * np.mean(np.abs(blurred) ** 4)
+    assert (state / "before-and-after.png").exists()
+    assert {each["label"] for each in contacts("dive")} >= {*CLASSES, *KINDS}
+
+    for words in documented_commands("README.md"):
+        run("echosight", *words)
+    assert {each["label"] for each in contacts("results")} >= set(CLASSES)

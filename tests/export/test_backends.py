@@ -293,6 +293,17 @@ def test_the_self_test_fails_if_tensorrt_was_asked_for_and_a_network_fell_to_the
     assert "pass  detector: tensorrt float32" in done.stdout
 
 
+def test_old_engines_make_room_but_no_other_file_does(install, tmp_path):
+    install(FakeGpu())
+    for name in (f"judge-int8-{16 * 'a'}.engine", "theirs.engine"):
+        (tmp_path / name).touch()
+        os.truncate(tmp_path / name, 2**30 + 1)
+    open_backend(BUNDLE, "tensorrt", cached_engine).close()
+    assert [path.name for path in tmp_path.iterdir() if path.stat().st_size > 2**30] == [
+        "theirs.engine"
+    ]
+
+
 def test_a_cache_that_cannot_be_written_is_a_reason_to_use_the_cpu(install, monkeypatch, tmp_path):
     gpu = install(FakeGpu())
     (tmp_path / "file").touch()

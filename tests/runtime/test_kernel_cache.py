@@ -1,11 +1,13 @@
 """Compiled code is reused wherever its sources are the same, and never where they differ."""
 
 import importlib
+import os
 import sys
 
 import pytest
 from numba.core import config
 
+from echosight_runtime.acceleration import cache
 from echosight_runtime.acceleration.compiled import is_cached
 
 HELPER = """
@@ -80,6 +82,25 @@ def test_a_file_that_was_cut_short_is_compiled_again(install, tmp_path):
     answer, pair = install()
     assert answer(pair) == 6
     assert answer.stats.cache_misses
+
+
+def test_the_kernels_that_were_used_longest_ago_make_room(install, caplog):
+    answer, pair = install()
+    answer(pair)
+    for file in cache.cache_folder().iterdir():
+        os.utime(file, (0, 0))
+    (stale := cache.cache_folder() / "stale.nbc").touch()
+    os.truncate(stale, cache.MAX_CACHE_BYTES)
+    os.utime(stale, (1, 1))
+    used, pair = install()
+    used(pair)
+    cache._before_compiling.cache_clear()  # as in a new process
+    edited, pair = install(HELPER.replace("FACTOR = 2", "FACTOR = 7"))
+    with caplog.at_level("INFO", "echosight"):
+        edited(pair)
+    assert caplog.text.count("compiling") == 1
+    assert is_cached(used)
+    assert not stale.exists()
 
 
 def test_kernels_run_where_nothing_can_be_stored(install, tmp_path, caplog):

@@ -45,7 +45,8 @@ class Case:
         )
         match = 8 * np.abs(fft.ifft(fft.fftshift(cross), 8 * len(cross)))
         shift = len(cross) * fft.fftfreq(len(match))[match.argmax()]
-        return float(match.max() / np.linalg.norm(image) / np.linalg.norm(self.truth)), float(shift)
+        coherence = match.max() / np.linalg.norm(image) / np.linalg.norm(self.truth)
+        return min(float(coherence), 1.0), float(shift)  # rounding can take it past 1
 
 
 class FocusScore(msgspec.Struct):

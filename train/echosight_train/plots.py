@@ -6,9 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import matplotlib as mpl
 import msgspec
-from matplotlib.figure import Figure
 
 from echosight_runtime.files.atomic import begins_with, refuse_overwriting, whole_file
 
@@ -18,6 +16,9 @@ _IS_PLOT = begins_with(rb"\x89PNG.*tEXtSoftware\x00Matplotlib")
 @contextmanager
 def figure(path: Path, panels: int = 1, size_in: float = 5.0) -> Iterator[list[Any]]:
     """Yield a row of axes, and save them when the block ends."""
+    import matplotlib as mpl  # only here, so that evaluating needs no extra
+    from matplotlib.figure import Figure
+
     refuse_overwriting(path, (), _IS_PLOT)
     with mpl.rc_context({"text.parse_math": False}):  # a class may be named "$5"
         canvas = Figure((panels * size_in, size_in * 0.9), layout="constrained")

@@ -21,7 +21,9 @@ from numba.core.serialize import dumps
 
 from echosight_runtime.acceleration.fingerprint import fingerprint
 from echosight_runtime.files.atomic import whole_file
+from echosight_runtime.files.pruning import mark_used, prune
 
+MAX_CACHE_BYTES = 2**27
 _VERSIONS = (sys.version, np.__version__, numba.__version__, llvmlite.__version__)
 
 
@@ -46,10 +48,13 @@ class KernelCache(NullCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
+        path = self._path(signature)
         try:
-            parts = pickle.loads(self._path(signature).read_bytes())
+            parts = pickle.loads(path.read_bytes())
         except (OSError, EOFError, pickle.UnpicklingError):  # absent or cut short: compile it
+            _before_compiling(path.parent)
             return None
+        mark_used(path)
         return CompileResult._rebuild(context, *parts)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
@@ -71,6 +76,14 @@ class KernelCache(NullCache):
 
     def _path(self, signature: Any) -> Path:
         return cache_folder() / f"{self._stem()}-{fingerprint(tuple(signature))}.nbc"
+
+
+@cache
+def _before_compiling(folder: Path) -> None:
+    logging.getLogger("echosight.kernels").info(
+        "compiling inner loops, which is needed only on their first use"
+    )
+    prune(folder, r".*\.nbc", MAX_CACHE_BYTES)
 
 
 @cache

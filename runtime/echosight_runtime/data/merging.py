@@ -11,8 +11,8 @@ import numpy as np
 from echosight_runtime.arrays import FloatArray
 from echosight_runtime.data.geometry import ECCENTRICITY_SQUARED, EQUATOR_RADIUS_M, Position
 from echosight_runtime.data.records import Record
+from echosight_runtime.defaults import MERGE_M
 
-MERGE_M = 5.0
 NEIGHBOURS = 8  # looked at in one round; rounds go on until nothing more merges
 
 

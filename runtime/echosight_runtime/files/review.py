@@ -1,5 +1,7 @@
 """Reading again the chips and scenes of which a labels file speaks."""
 
+import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -19,6 +21,8 @@ from echosight_runtime.files.readers.files import open_chips
 from echosight_runtime.files.readers.stored import Choice
 
 NOT_NAMES = {"", "?", "-", "unknown", "unnamed"}
+_ESCAPED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")
+"""How results spell a byte of a file's name that is not UTF-8."""
 
 
 class LabelledChip(NamedTuple):
@@ -101,7 +105,9 @@ class Review:
         return image.source, origin.chip, origin.window, origin.sequence, choice.array, choice.band
 
     def _located(self, source: str) -> Path:
-        return Path(source) if Path(source).exists() else self.path.parent / source
+        names = source, _ESCAPED_BYTE.sub(lambda escape: chr(int(escape[1], 16)), source)
+        paths = [folder / name for folder in (Path(), self.path.parent) for name in names]
+        return next(filter(os.path.exists, paths), self.path.parent / source)
 
     def _open(self, image: _Image) -> Chip | None:
         path, origin = self._located(image.source), image.origin
