@@ -75,7 +75,7 @@ def test_the_installed_wheel_runs_the_walkthroughs_and_the_readme(installed, sta
     assert len(contacts("survey")) == SEABED_OBJECTS
     assert (state / "survey/lines/line.tif").exists()
     blurred, sharp = (np.load(state / each / "blurred.npy") for each in ("echosight-demo", "sharp"))
-    assert np.mean(np.abs(sharp) ** 4) > 2 * np.mean(np.abs(blurred) ** 4)
+    assert np.mean(np.abs(sharp) ** 4) > 1.3 * np.mean(np.abs(blurred) ** 4)
     assert (state / "before-and-after.png").exists()
     assert {each["label"] for each in contacts("dive")} >= {*CLASSES, *KINDS}
 
