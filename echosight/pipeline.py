@@ -1,6 +1,6 @@
 """The public face of the chain: arrays or chips in, results out."""
 
-from collections.abc import Collection, Iterable, Sequence, Sized
+from collections.abc import Collection, Iterable, Iterator, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,8 @@ from echosight_runtime.sonar.pings import Sonar
 
 Chips = Iterable[Array | Chip]
 Scene = Array | Chip | Path | str
+
+_FACTS = ("range_direction", "scale", "pixel_spacing", "grazing_deg")
 
 
 def read(
@@ -51,8 +53,8 @@ def read(
 class Pipeline:
     """Refocuses chips and names what is in them.
 
-    Every method takes 2-D arrays or `Chip`s. `range_direction`, `scale` and `pixel_spacing`
-    stand for the chips that state none of their own.
+    Every method takes 2-D arrays or `Chip`s. `range_direction`, `scale`, `pixel_spacing` and
+    `grazing_deg` stand for the chips that state none of their own.
     """
 
     def __init__(
@@ -91,9 +93,10 @@ class Pipeline:
         range_direction: Direction | None = None,
         scale: Scale | None = None,
         pixel_spacing: Spacing | None = None,
+        grazing_deg: float | None = None,
     ) -> list[Focused]:
         """Refocus each chip, or leave it exactly as it is."""
-        given = _chips(chips, range_direction, scale, pixel_spacing)
+        given = _chips(chips, range_direction, scale, pixel_spacing, grazing_deg)
         return [result.focused for result in self.chain.process(list(given), None)]
 
     def compare(
@@ -104,11 +107,11 @@ class Pipeline:
         range_direction: Direction | None = None,
         scale: Scale | None = None,
         pixel_spacing: Spacing | None = None,
+        grazing_deg: float | None = None,
     ) -> FloatArray:
         """The probability that each second image is better focused than its first."""
-        one, other = (
-            list(_chips(c, range_direction, scale, pixel_spacing)) for c in (firsts, seconds)
-        )
+        where = (range_direction, scale, pixel_spacing, grazing_deg)
+        one, other = list(_chips(firsts, *where)), list(_chips(seconds, *where))
         if len(one) != len(other):
             raise InputError(f"{len(one)} first images but {len(other)} second ones")
         return np.array(self.chain.compare(list(zip(one, other, strict=True))), float)
@@ -124,6 +127,7 @@ class Pipeline:
         range_direction: Direction | None = None,
         scale: Scale | None = None,
         pixel_spacing: Spacing | None = None,
+        grazing_deg: float | None = None,
     ) -> Gallery:
         """Learn classes from a few examples each, and from any `unlabelled` archive.
 
@@ -132,7 +136,7 @@ class Pipeline:
         """
         if isinstance(unlabelled, Sized) and len(unlabelled) > MAX_ARCHIVED:
             raise InputError(f"an archive may hold at most {MAX_ARCHIVED:,} chips")
-        where = (range_direction, scale, pixel_spacing)
+        where = (range_direction, scale, pixel_spacing, grazing_deg)
         archive = _chips(() if unlabelled is None else unlabelled, *where)
         remove = [remove] if isinstance(remove, str) else remove
         names = [str(label) for label in labels]
@@ -148,9 +152,10 @@ class Pipeline:
         range_direction: Direction | None = None,
         scale: Scale | None = None,
         pixel_spacing: Spacing | None = None,
+        grazing_deg: float | None = None,
     ) -> list[Prediction]:
         """Name each chip as it is, without refocusing."""
-        given = _chips(chips, range_direction, scale, pixel_spacing)
+        given = _chips(chips, range_direction, scale, pixel_spacing, grazing_deg)
         return self.chain.classify(list(given), _checked(gallery))
 
     def process(
@@ -161,9 +166,10 @@ class Pipeline:
         range_direction: Direction | None = None,
         scale: Scale | None = None,
         pixel_spacing: Spacing | None = None,
+        grazing_deg: float | None = None,
     ) -> list[Result]:
         """Refocus each chip and, given a gallery, name it."""
-        given = _chips(chips, range_direction, scale, pixel_spacing)
+        given = _chips(chips, range_direction, scale, pixel_spacing, grazing_deg)
         return self.chain.process(list(given), _optional(gallery))
 
     def detect(
@@ -176,6 +182,7 @@ class Pipeline:
         range_direction: Direction | None = None,
         scale: Scale | None = None,
         pixel_spacing: Spacing | None = None,
+        grazing_deg: float | None = None,
     ) -> list[Chip]:
         """Find the objects in a scene, and return a chip round each, with its `.detection`.
 
@@ -189,9 +196,10 @@ class Pipeline:
         detector = Detector(
             **{name: value for name, value in settings.items() if value is not None}
         )
+        scenes = _described(_opened(scene), range_direction, scale, pixel_spacing, grazing_deg)
         return [
             found
-            for each in _described(_opened(scene), range_direction, scale, pixel_spacing)
+            for each in scenes
             for found in self.chain.detect(each, detector, _optional(gallery))
         ]
 
@@ -204,6 +212,7 @@ class Pipeline:
         range_direction: Direction | None = None,
         scale: Scale | None = None,
         pixel_spacing: Spacing | None = None,
+        grazing_deg: float | None = None,
     ) -> Gallery:
         """Teach the detector and the names. A scene is background wherever it has no box.
 
@@ -216,7 +225,7 @@ class Pipeline:
             if len(inside := _opened(scene)) != 1:
                 raise InputError(f"{scene}: holds {len(inside)} scenes; give them one by one")
             opened += inside
-        described = list(_described(opened, range_direction, scale, pixel_spacing))
+        described = list(_described(opened, range_direction, scale, pixel_spacing, grazing_deg))
         return self.chain.enrol_boxes(described, list(boxes), _optional(gallery))
 
 
@@ -224,20 +233,17 @@ def _opened(scene: Scene) -> Sequence[Array | Chip]:
     return read(scene, lazily=True) if isinstance(scene, Path | str) else [scene]
 
 
-def _chips(
-    chips: Chips, direction: Direction | None, scale: Scale | None, spacing: Spacing | None
-) -> Iterable[Chip]:
-    return (chip.loaded() for chip in _described(chips, direction, scale, spacing))
+def _chips(chips: Chips, *facts: Any) -> Iterator[Chip]:
+    return map(Chip.loaded, _described(chips, *facts))
 
 
-def _described(
-    chips: Chips, direction: Direction | None, scale: Scale | None, spacing: Spacing | None
-) -> Iterable[Chip]:
+def _described(chips: Chips, *facts: Any) -> Iterator[Chip]:
+    """facts: the values of `_FACTS`."""
     _refuse_single(chips)
-    facts: dict[str, Any] = {"range_direction": direction, "scale": scale, "pixel_spacing": spacing}
+    named = dict(zip(_FACTS, facts, strict=True))
     for index, chip in enumerate(chips):
         try:
-            yield chip.with_defaults(**facts) if isinstance(chip, Chip) else Chip(chip, **facts)
+            yield chip.with_defaults(**named) if isinstance(chip, Chip) else Chip(chip, **named)
         except InputError as error:
             raise InputError(f"chip {index}: {error}") from error
 

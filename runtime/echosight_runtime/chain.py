@@ -76,8 +76,12 @@ class Chain:
 
     def prepare(self, scene: Chip, gallery: Gallery | None = None) -> PreparedScene:
         """A scene as it will be searched. A large one is corrected as it is read."""
+        from echosight_runtime.detection.search import radiometry
+
         scene = scene.with_defaults(**gallery.sensor.facts()) if gallery else scene
         refuse_inverted(scene)
+        if radiometry(scene).scale == "decibels":  # as it is searched, so its contacts are named
+            scene = replace(scene, scale="decibels")
         # Only the whole scene's geometry can say what it lacks.
         scene = replace(scene, unlocated=why_unlocated(scene))
         if scene.is_complex and (focused := focus_scene(scene, self.loop, self.threads)).rounds:

@@ -1,12 +1,14 @@
 import multiprocessing
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 from support import UP, defocused, points
 
 import echosight
 from echosight import Chip, InputError, Navigation, SideLooking
+from echosight_runtime.data.chip import Metadata
 
 HERE = Navigation(latitude=50, longitude=1, heading_deg=0, altitude_m=10)
 
@@ -21,11 +23,20 @@ HERE = Navigation(latitude=50, longitude=1, heading_deg=0, altitude_m=10)
         ({"geometry": {"side": "port"}}, "SideLooking"),
         ({"geocoded": "no"}, "True or False"),
         ({"range_direction": "Up"}, "one of up"),
+        ({"grazing_deg": 90}, "between 0 and 90"),
     ],
 )
 def test_a_chips_values_are_checked(facts, message):
     with pytest.raises(InputError, match=message):
         Chip(np.ones((8, 8)), **facts)
+
+
+def test_a_grazing_angle_is_checked_and_carried_by_metadata():
+    chip = Chip(np.ones((8, 8)), grazing_deg=np.float32(17))
+    sent = msgspec.json.decode(msgspec.json.encode(Metadata.of(chip)), type=Metadata)
+    assert Chip(chip.image).with_defaults(**sent.facts()).grazing_deg == 17
+    with pytest.raises(InputError, match="grazing_deg is 0"):
+        Metadata(grazing_deg=0)
 
 
 def test_numbers_paths_and_numpy_scalars_give_a_gallery_that_loads(pipeline, fleet, rng, tmp_path):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from numbers import Integral, Real
 from os import PathLike
 from typing import Annotated, Any, Literal, get_args
@@ -21,8 +22,6 @@ Scale = Literal["amplitude", "power", "decibels"]
 Spacing = float | tuple[float, float]
 Box = tuple[float, float, float, float]
 """Left, top, right and bottom. The last two lie just past the object."""
-
-_CHOICES = {"range_direction": get_args(Direction), "scale": get_args(Scale)}
 
 MAX_ID_LENGTH = 1024
 LATEST_TIME_S = 2**32 - 1
@@ -101,6 +100,8 @@ class Chip:
     """The row and column of its file's scene at which it begins, if only a window was read."""
     seems_inverted: bool = False
     """A grey picture that is bright with dark specks, as inverted grey and decibels both are."""
+    grazing_deg: float | None = None
+    """How steeply the sensor looks down: the angle between its line of sight and the ground."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.image, np.ndarray | LazyImage):
@@ -110,16 +111,13 @@ class Chip:
             raise InputError(f"shape {shape} is not a chip; expected a 2-D array with pixels in it")
         if dtype.kind not in "iufc":
             raise InputError(f"values of type {dtype} are not pixels; expected real or complex")
-        self._state({name: getattr(self, name) for name in (*_CHOICES, *_CHECKS)})
+        self._state(vars(self))
 
     def _state(self, facts: dict[str, Any]) -> None:
         """Check these facts, and store each in its plain form."""
         for name, value in facts.items():
-            if value is None:
-                continue
-            if name in _CHOICES and str(value) not in (choices := _CHOICES[name]):
-                raise InputError(f"{name} is {value!r}; expected one of {', '.join(choices)}")
-            vars(self)[name] = _CHECKS[name](value) if name in _CHECKS else value
+            if value is not None:
+                vars(self)[name] = _CHECKS[name](value) if name in _CHECKS else value
 
     @property
     def spacing_m(self) -> tuple[float, float] | None:
@@ -164,8 +162,11 @@ class Sensor(Settings, frozen=True, omit_defaults=True):
     range_direction: Direction | None = None
     scale: Scale | None = None
     pixel_spacing: Spacing | None = None
+    grazing_deg: float | None = None
 
     def __post_init__(self) -> None:
+        if self.grazing_deg is not None:
+            msgspec.structs.force_setattr(self, "grazing_deg", _checked_grazing(self.grazing_deg))
         # Not by Meta: a constrained float in a union with a tuple crashes msgspec 0.23.
         if self.pixel_spacing is not None:
             _spacing_pair(self.pixel_spacing)
@@ -214,6 +215,7 @@ class Metadata(Sensor, frozen=True):
             range_direction=chip.range_direction,
             scale=chip.scale,
             pixel_spacing=chip.spacing_m,
+            grazing_deg=chip.grazing_deg,
             id=chip.id,
             time=chip.time,
             geometry=side_looking,
@@ -262,6 +264,18 @@ def _checked_name(name: Any) -> str:
     return str(name)
 
 
+def _checked_choice(name: str, choices: tuple[str, ...], value: Any) -> str:
+    if str(value) not in choices:
+        raise InputError(f"{name} is {value!r}; expected one of {', '.join(choices)}")
+    return str(value)
+
+
+def _checked_grazing(angle: Any) -> float:
+    if not (isinstance(angle, Real) and 0 < float(angle) < 90):
+        raise InputError(f"grazing_deg is {angle!r}; expected degrees, between 0 and 90")
+    return float(angle)
+
+
 def _checked_spacing(spacing: Any) -> Spacing:
     pair = _spacing_pair(spacing)
     return pair[0] if isinstance(spacing, Real) else pair
@@ -289,8 +303,9 @@ def _checked_flag(geocoded: Any) -> bool:
 _CHECKS: dict[str, Callable[[Any], Any]] = {
     "id": _checked_name,
     "source": _checked_name,
-    "range_direction": str,
-    "scale": str,
+    "range_direction": partial(_checked_choice, "range_direction", get_args(Direction)),
+    "scale": partial(_checked_choice, "scale", get_args(Scale)),
+    "grazing_deg": _checked_grazing,
     "pixel_spacing": _checked_spacing,
     "time": _checked_time,
     "geometry": _checked_geometry,

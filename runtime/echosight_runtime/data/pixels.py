@@ -95,8 +95,9 @@ def refuse_inverted(chip: Chip) -> None:
     """Decibels look the same, so this waits until the chip's scale is settled."""
     if chip.seems_inverted and chip.scale != "decibels":
         raise InputError(
-            "the picture is bright with dark specks; if strong echoes are dark in it, say "
-            "--echoes dark; if not, say --echoes bright, or --scale decibels if that is its scale"
+            "the picture's strong specks are dark, as in inverted grey, decibels or an overexposed "
+            "picture, and its pixels cannot say which; say --echoes dark if strong echoes are dark "
+            "in it, --scale decibels if that is its scale, and otherwise --echoes bright"
         )
 
 

@@ -171,12 +171,18 @@ class Recogniser:
         (_, field), refusal = cuts[-1], None
         if _is_flat(field):
             refusal = "the chip is empty"
-        elif pixels.misstated or not (
-            chip.is_complex or self._usual[0] <= roughness(for_kernels(field)) <= self._usual[1]
-        ):
+        elif pixels.misstated:
             refusal = (
                 f"its statistics contradict the scale {chip.scale or 'amplitude'!r}; "
                 "state its own scale: amplitude, power or decibels"
+            )
+        elif not (
+            chip.is_complex or self._usual[0] <= roughness(for_kernels(field)) <= self._usual[1]
+        ):
+            refusal = (
+                "its speckle is unlike the examples': it is from another kind of sensor, or its "
+                f"scale is not {chip.scale or 'amplitude'!r}; if so, state amplitude, power or "
+                "decibels"
             )
         return Query([window for window, _ in cuts], refusal)
 

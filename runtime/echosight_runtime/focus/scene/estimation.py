@@ -32,7 +32,7 @@ FAVOURED = Gate(probability=0.5, gain=0.02)
 PLAIN_LOSS = 0.1  # more than the objects' own phases, which the strict gate is for, could mimic
 WORTH_SEARCHING, WORTH_REFINING = 0.002, 0.009  # missing a blur costs more than leaving a trace
 NO_PHASE = np.zeros(2, np.float32)
-FEWEST_SUSPECTS = 4  # one object makes three
+MIN_SUSPECTS = 4  # one object makes three
 WIDESPREAD = 0.08  # of the blocks
 
 
@@ -88,7 +88,7 @@ def _tile_error(scene: Scene, by_tiles: Correction | None) -> PhaseError:
 
 
 def _widespread(suspects: IntArray, scene: Scene) -> bool:
-    enough = len(suspects) >= FEWEST_SUSPECTS
+    enough = len(suspects) >= MIN_SUSPECTS
     return enough and len(suspects) >= WIDESPREAD * count_blocks(*scene.image.shape)
 
 
