@@ -13,6 +13,7 @@ from echosight_runtime.files.labels import Origin
 from echosight_runtime.measuring.ground import Ground
 
 NODE_PX = 32
+MAP_NODE_PX = 256  # a projection bends far less than a track does
 SWATH_NODE_PX = 16
 MAX_NODES = 4096
 MAX_NODES_ACROSS = 33
@@ -52,7 +53,8 @@ def _node_counts(scene: Chip) -> tuple[int, int]:
     """A long strip gets most of its nodes along its length, where the track bends."""
     if isinstance(Ground.of(scene).geometry, Swath):  # each row is straight, but lies its own way
         return math.ceil(scene.shape[0] / SWATH_NODE_PX) + 1, 2
-    short, long = (math.ceil(side / NODE_PX) + 1 for side in sorted(scene.shape))
+    step = MAP_NODE_PX if scene.geocoded else NODE_PX
+    short, long = (math.ceil(side / step) + 1 for side in sorted(scene.shape))
     short = min(short, MAX_NODES_ACROSS, max(9, MAX_NODES // long))
     long = min(long, MAX_NODES // short)
     return (long, short) if scene.shape[0] >= scene.shape[1] else (short, long)

@@ -1,5 +1,6 @@
 """GDAL, allowed to open only the files that we name, and only with the driver that we name."""
 
+import math
 import os
 import threading
 import warnings
@@ -24,6 +25,7 @@ from echosight_runtime.files.readers.later_page import LaterPage
 from echosight_runtime.files.readers.stored import Stored
 
 _PIECE_BYTES = 2**25
+_SMALL_BYTES = 2**22
 _LARGE_BLOCK_PIXELS = 2**20
 _CONFIGURATION = {
     # It would open a neighbouring .ovr, .msk or .aux with any driver, and a VRT can name a URL.
@@ -71,9 +73,13 @@ class RasterFile:
             yield dataset
 
     def read(self, page: LaterPage | None, layout: Layout, index: Any) -> Array:
-        """A window, by slices of (rows, columns, bands).
+        """A window, by slices of (rows, columns, bands)."""
+        if math.prod(layout.shape) * layout.dtype.itemsize <= _SMALL_BYTES:
+            return _whole_raster(self, page, layout)[index].copy()
+        return self.decode(page, layout, index)
 
-        GDAL keeps what it has decoded until the file is closed. So the file is opened anew for
+    def decode(self, page: LaterPage | None, layout: Layout, index: Any) -> Array:
+        """GDAL keeps what it has decoded until the file is closed. So the file is opened anew for
         each piece, unless decoding it again would cost more than the memory.
         """
         rows, columns, bands = (range(n)[part] for n, part in zip(layout.shape, index, strict=True))
@@ -112,6 +118,12 @@ class RasterFile:
             dataset.close()
             raise InputError("it names another file as its overview; save a copy without that")
         return dataset
+
+
+@lru_cache(2)  # an image and its mask
+def _whole_raster(file: RasterFile, page: LaterPage | None, layout: Layout) -> Array:
+    """Searching a scene and picturing it read dozens of windows, and each would open the file."""
+    return file.decode(page, layout, (slice(None),) * 3)
 
 
 @contextmanager

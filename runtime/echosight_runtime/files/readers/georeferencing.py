@@ -1,6 +1,7 @@
 """Positions from a map projection, or from ground control points."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -28,9 +29,13 @@ class MapGeometry:
     crs: str
 
     def locate(self, grid: Grid | None, row: float, column: float) -> Position | None:
-        x, y = np.reshape(self.transform, (2, 3)) @ (column + 0.5, row + 0.5, 1)
-        [[longitude, latitude]] = to_degrees(self.crs, [x], [y])
-        return _position(latitude, longitude)
+        return self.locate_all([(row, column)])[0]
+
+    def locate_all(self, pixels: Sequence[tuple[float, float]]) -> list[Position | None]:
+        """Setting up a projection takes far longer than projecting a point."""
+        rows, columns = np.transpose(pixels) + 0.5
+        x, y = np.reshape(self.transform, (2, 3)) @ (columns, rows, np.ones(len(pixels)))
+        return [_position(north, east) for east, north in to_degrees(self.crs, x, y)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +79,7 @@ def map_facts(transform: tuple[float, ...], crs: str | None, shape: tuple[int, .
             return facts
     else:
         near = ((row, column), (row, column + 1), (row + 1, column))
-        middle, right, below = (geometry.locate(None, *pixel) for pixel in near)
+        middle, right, below = geometry.locate_all(near)
         if not (middle and right and below):
             return facts | {"unlocated": "its coordinates lie outside its projection"}
         facts["geometry"] = geometry
