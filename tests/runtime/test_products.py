@@ -217,6 +217,42 @@ def test_a_sicd_dated_1900_has_no_time(data, tmp_path):
     assert chip.geometry.locate(chip, 0, 0).latitude == pytest.approx(45.2921476)
 
 
+@pytest.mark.parametrize("name", ["sicd_50x50.nitf", "cropped_sicd_110.nitf"])
+def test_a_sicd_is_located_as_sarkit_projects_it(data, name):
+    sicd = pytest.importorskip("sarkit.sicd")
+    from sarkit import wgs84
+
+    [chip] = read(data / "formats" / name)
+    fields = sicd.XmlHelper(xml := chip.geometry.xml)
+    first = [fields.load(f"{{*}}ImageData/{{*}}First{axis}") for axis in ("Row", "Col")]
+    pixels = np.random.default_rng(0).uniform(0, 2000, (5, 2))
+    metres = sicd.rowcol_to_xrowycol(xml, pixels + first)
+    points = sicd.image_to_constant_hae_surface(
+        xml, metres, fields.load("{*}GeoData/{*}SCP/{*}LLH")[2]
+    )[0]
+    for pixel, (latitude, longitude, _) in zip(
+        pixels, wgs84.cartesian_to_geodetic(points), strict=True
+    ):
+        assert off_m(chip, *pixel, longitude, latitude) < 0.01
+
+
+def test_a_sicd_in_several_segments_is_one_image(data, tmp_path, monkeypatch):
+    sicd = pytest.importorskip("sarkit.sicd")
+    with (data / "formats/sicd_50x50.nitf").open("rb") as stream:
+        reader = sicd.NitfReader(stream)
+        image = reader.read_image()
+    monkeypatch.setattr(sicd._constants, "IS_SIZE_MAX", image[:20].nbytes)
+    with (tmp_path / "a.nitf").open("wb") as stream:
+        sicd.NitfWriter(stream, reader.metadata).write_image(image)
+    with (tmp_path / "a.nitf").open("rb") as stream:
+        assert len(sicd.NitfReader(stream).jbp["ImageSegments"]) == 3
+    [whole], [part] = (
+        read(data / "formats/sicd_50x50.nitf"),
+        read(tmp_path / "a.nitf", window=(15, 3, 22, 9)),
+    )
+    np.testing.assert_array_equal(part.image, whole.image[15:37, 3:12])
+
+
 def test_pipes_loops_and_long_names_stop_nothing(tmp_path):
     folder = tmp_path / "wreck"
     folder.mkdir()

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,13 @@ from echosight_runtime.data.chip import Chip
 from echosight_runtime.data.geometry import Grid, Position
 from echosight_runtime.data.lazy_image import LazyImage
 from echosight_runtime.errors import InputError
-from echosight_runtime.files.readers.stored import Choice
+from echosight_runtime.files.readers.stored import Choice, Stored
 from echosight_runtime.files.readers.times import utc_seconds
 
 try:
     from lxml import etree
     from sarkit import sicd, wgs84
+    from sarkit.sicd import projection
 except ImportError as error:
     raise InputError("reading SICD needs sarkit, and so Python 3.11 or newer") from error
 
@@ -37,13 +39,25 @@ class SicdGeometry:
     xml: Any
 
     def locate(self, grid: Grid, row: float, column: float) -> Position | None:
-        first = [_number(self.xml, f"ImageData/First{axis}") for axis in ("Row", "Col")]
-        grid = sicd.rowcol_to_xrowycol(self.xml, np.add(first, [row, column]))
-        height = _number(self.xml, "GeoData/SCP/LLH/HAE")
-        point, _, converged = sicd.image_to_constant_hae_surface(self.xml, grid, height)
+        stated, offsets = self._parameters
+        pixel = np.add([stated.FirstRow, stated.FirstCol], [row, column])
+        metres = (pixel - [stated.SCP_Row, stated.SCP_Col]) * [stated.Row_SS, stated.Col_SS]
+        contour = projection.compute_projection_sets(stated, metres)
+        if offsets:
+            contour = projection.apply_apos(stated, contour, offsets)
+        point, _, converged = projection.r_rdot_to_constant_hae_surface(
+            stated.LOOK, stated.SCP, contour, stated.SCP_HAE
+        )
         latitude, longitude, _ = wgs84.cartesian_to_geodetic(point)
         found = converged and np.isfinite(latitude + longitude)
         return Position(float(latitude), float(longitude)) if found else None
+
+    @cached_property
+    def _parameters(self) -> tuple[Any, Any]:
+        """Parsing them takes twenty times as long as a projection, and a report makes thousands."""
+        adjustable = projection.AdjustableParameterOffsets
+        offsets = adjustable.from_xml(self.xml) if adjustable.exists(self.xml) else None
+        return projection.MetadataParams.from_xml(self.xml), offsets
 
 
 @contextmanager
@@ -58,23 +72,45 @@ def open_sicd(path: Path) -> Iterator[Any]:
 
 def read(path: Path, choice: Choice) -> list[Chip]:
     with open_sicd(path) as reader:
-        xml = reader.metadata.xmltree
+        xml, segments = reader.metadata.xmltree, _segments(path, reader)
 
     def fetch(rows: slice, columns: slice) -> Array:
-        with open_sicd(path) as reader:
-            raw, _ = reader.read_sub_image(rows.start, columns.start, rows.stop, columns.stop)
-        return _complex(raw, xml)
+        pieces, top = [], 0
+        for segment in segments:
+            part = slice(*np.clip([rows.start - top, rows.stop - top], 0, segment.shape[0]))
+            pieces.append(_complex(segment.read((part, columns)), xml))
+            top += segment.shape[0]
+        return np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
 
-    shape = tuple(int(_number(xml, f"ImageData/Num{axis}")) for axis in ("Rows", "Cols"))
     start = xml.findtext("{*}Timeline/{*}CollectStart")
     chip = Chip(
-        LazyImage(shape, np.dtype(np.complex64), fetch).as_array(),
+        LazyImage(_shape(xml), np.dtype(np.complex64), fetch).as_array(),
         range_direction="down",
         pixel_spacing=(_number(xml, "Grid/Row/SS"), _number(xml, "Grid/Col/SS")),
         time=utc_seconds(start, _number(xml, "SCPCOA/SCPTime")),
         geometry=SicdGeometry(xml),
     )
     return [chip]
+
+
+def _segments(path: Path, reader: Any) -> list[Stored]:
+    """NITF cuts a large image into bands of rows. sarkit would parse the file for each window."""
+    xml = reader.metadata.xmltree
+    dtype = sicd.PIXEL_TYPES[xml.findtext("{*}ImageData/{*}PixelType")]["dtype"].newbyteorder(">")
+    named = {each["subheader"]["IID1"].value: each for each in reader.jbp["ImageSegments"]}
+    (rows, columns), segments = _shape(xml), []
+    for segment in (named[name] for name in sorted(named) if name.startswith("SICD")):
+        if segment["subheader"]["IC"].value != "NC":
+            raise InputError("its pixels are compressed or masked, which SICD does not allow")
+        shape = segment["Data"].size // (columns * dtype.itemsize), columns
+        segments.append(Stored.mapped(path, segment["Data"].get_offset(), shape, dtype))
+    if sum(segment.shape[0] for segment in segments) < rows:
+        raise InputError(f"damaged: it holds fewer than the {rows:,} rows that its XML states")
+    return segments
+
+
+def _shape(xml: Any) -> tuple[int, int]:
+    return int(_number(xml, "ImageData/NumRows")), int(_number(xml, "ImageData/NumCols"))
 
 
 def _number(xml: Any, path: str) -> float:
