@@ -82,6 +82,7 @@ def send(
     range_direction: o.RangeDirection = None,
     scale: o.Scale = None,
     pixel_spacing: o.PixelSpacing = None,
+    grazing: o.Grazing = None,
     sensor: o.SensorProfile = None,
     array: o.ArrayName = None,
     pairs: o.Pairs = None,
@@ -108,7 +109,7 @@ def send(
         raise InputError("--label enrols chips, so it cannot go with --detect or --boxes")
     if boxes and window:
         raise InputError("annotations are of whole scenes, so --boxes cannot go with --window")
-    flags = sensor_from(None, range_direction, scale, pixel_spacing)
+    flags = sensor_from(None, range_direction, scale, pixel_spacing, grazing)
     reading = reading_from(flags, array, pairs, band, window, echoes, sonar)
     files, metadata = files_from(inputs), _metadata(sensor, overrides or [])
     with _client(address, keys, timeout) as client:

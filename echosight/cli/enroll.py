@@ -52,6 +52,7 @@ def enroll(
     range_direction: o.RangeDirection = None,
     scale: o.Scale = None,
     pixel_spacing: o.PixelSpacing = None,
+    grazing: o.Grazing = None,
     sensor: o.SensorProfile = None,
     array: o.ArrayName = None,
     pairs: o.Pairs = None,
@@ -80,7 +81,7 @@ def enroll(
     refuse_overwriting(out, filter(None, [examples, unlabelled]), is_gallery)
     existing = Gallery.load(out) if add or remove or (out.exists() and out.stat().st_size) else None
     base = existing if add or remove else None
-    stated = sensor_from(sensor, range_direction, scale, pixel_spacing)
+    stated = sensor_from(sensor, range_direction, scale, pixel_spacing, grazing)
     stated = stated.over(base.sensor) if base else stated
     problems = []
 

@@ -19,6 +19,7 @@ def focus(
     range_direction: o.RangeDirection = None,
     scale: o.Scale = None,
     pixel_spacing: o.PixelSpacing = None,
+    grazing: o.Grazing = None,
     sensor: o.SensorProfile = None,
     array: o.ArrayName = None,
     pairs: o.Pairs = None,
@@ -34,7 +35,11 @@ def focus(
     from echosight.opening import open_chain
 
     reading = reading_from(
-        sensor_from(sensor, range_direction, scale, pixel_spacing), array, pairs, band, window
+        sensor_from(sensor, range_direction, scale, pixel_spacing, grazing),
+        array,
+        pairs,
+        band,
+        window,
     )
     files = files_from(inputs, out)
     out.mkdir(parents=True, exist_ok=True)

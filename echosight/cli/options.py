@@ -26,12 +26,18 @@ Scale = Annotated[
 PixelSpacing = Annotated[
     str | None, typer.Option(metavar="M[,M]", help="Metres a pixel: one figure, or range,azimuth.")
 ]
+Grazing = Annotated[
+    float | None,
+    typer.Option(
+        metavar="DEGREES", help="The angle between the line of sight and the ground: 0 to 90."
+    ),
+]
 SensorProfile = Annotated[
     str | None,
     typer.Option(
         "--sensor",
         metavar="PROFILE",
-        help="A TOML file of direction, scale and spacing, or a shipped one: mstar, sentinel-1.",
+        help="A TOML file of these facts about the sensor, or a shipped one: mstar, sentinel-1.",
     ),
 ]
 ArrayName = Annotated[
@@ -100,7 +106,11 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def sensor_from(
-    profile: str | None, direction: RangeDirection, scale: Scale = None, spacing: str | None = None
+    profile: str | None,
+    direction: RangeDirection,
+    scale: Scale = None,
+    spacing: str | None = None,
+    grazing: Grazing = None,
 ) -> "Sensor":
     """A profile, with any flags laid over it."""
     import echosight_configs
@@ -120,6 +130,7 @@ def sensor_from(
         range_direction=direction,
         scale=scale,
         pixel_spacing=(metres[0], metres[-1]) if metres else None,
+        grazing_deg=grazing,
     )
     stored = (
         load_settings(echosight_configs.find("sensors", profile), Sensor) if profile else Sensor()

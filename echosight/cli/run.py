@@ -45,6 +45,7 @@ def run(
     range_direction: o.RangeDirection = None,
     scale: o.Scale = None,
     pixel_spacing: o.PixelSpacing = None,
+    grazing: o.Grazing = None,
     sensor: o.SensorProfile = None,
     array: o.ArrayName = None,
     pairs: o.Pairs = None,
@@ -66,7 +67,7 @@ def run(
     from echosight.opening import open_chain
     from echosight_runtime.recognition.gallery import Gallery
 
-    stated = sensor_from(sensor, range_direction, scale, pixel_spacing)
+    stated = sensor_from(sensor, range_direction, scale, pixel_spacing, grazing)
     reading = reading_from(stated, array, pairs, band, window, echoes, sonar)
     files, known = _inputs(inputs, out), Gallery.load(gallery) if gallery else None
     if detect and boxes:

@@ -49,7 +49,10 @@ def make_card(chip: Chip, focused: Focused, sequence: int | None = None) -> Card
 
 def origin_of(image: Chip, sequence: int | None) -> Origin:
     sensor = Sensor(
-        range_direction=image.range_direction, scale=image.scale, pixel_spacing=image.spacing_m
+        range_direction=image.range_direction,
+        scale=image.scale,
+        pixel_spacing=image.spacing_m,
+        grazing_deg=image.grazing_deg,
     )
     window, two_sided = (*image.origin, *image.shape), is_two_sided(Ground.of(image).geometry)
     return Origin(printable(image.id or ""), window, sensor, sequence, two_sided)

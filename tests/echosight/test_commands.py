@@ -188,6 +188,7 @@ def test_progress_is_drawn_on_a_terminal_and_stays_out_of_the_results(tmp_path, 
     [
         (["run", "a.npy", "--range-direction", "north"], "north"),
         (["run", "a.npy", "--pixel-spacing", "0,2"], "0.2"),
+        (["run", "a.npy", "--grazing", "95"], "between 0 and 90"),
         (["run", "a.npy", "--gallery", "absent"], "absent: no such file"),
         (["run", "a.npy", "--sensor", "absent"], "mstar"),
         (["run", "."], "no images"),

@@ -90,6 +90,20 @@ def test_a_slip_becomes_a_class_only_when_it_is_declared(tmp_path, slip):
         assert "is a new class" in enroll(*review(tmp_path, ("renamed", slip), new_classes=[slip]))
 
 
+def test_a_scene_that_is_plainly_in_decibels_teaches_without_being_told(tmp_path):
+    labels, *options = review(tmp_path, ("added", "mine"))
+    grey = np.asarray(Image.open(tmp_path / "strip.png"), np.float32)
+    with (tmp_path / "strip.png").open("wb") as stream:
+        np.save(stream, 20 * np.log10(grey + 0.01) - 50)
+    enroll(labels, *options)
+    [example] = [each for each in Gallery.load(tmp_path / "g").examples if each.label == "mine"]
+    top, left, rows, columns = example.box
+    boxed = example.amplitude[top : top + rows, left : left + columns]
+    assert boxed / boxed.max() == pytest.approx(
+        grey[60:100, 40:80] / grey[60:100, 40:80].max(), abs=0.01
+    )
+
+
 def test_a_reviewed_file_is_found_though_its_name_is_not_utf8(tmp_path):
     labels, *options = review(tmp_path, ("added", "mine"))
     name = (tmp_path / "strip.png").rename(tmp_path / os.fsdecode(b"caf\xe9.png")).name

@@ -253,6 +253,32 @@ def test_a_sicd_in_several_segments_is_one_image(data, tmp_path, monkeypatch):
     np.testing.assert_array_equal(part.image, whole.image[15:37, 3:12])
 
 
+@pytest.mark.parametrize(
+    ("pattern", "choice", "degrees"),
+    [
+        ("T72_*", {}, 17.09),
+        ("2s1_*.mat", {"array": "complex_img"}, 14.70),
+        ("sicd_50x50.nitf", {}, 52.00),
+        ("S1A_*.SAFE", {"band": 1}, 90 - 32.03),
+    ],
+)
+def test_a_real_product_gives_its_grazing_angle(data, pattern, choice, degrees):
+    if pattern.endswith("nitf"):
+        pytest.importorskip("sarkit")
+    [chip] = read(next((data / "formats").glob(pattern)), lazily=True, **choice)
+    assert chip.grazing_deg == pytest.approx(degrees, abs=0.01)
+
+
+@pytest.mark.parametrize(("incidence", "grazing"), [(25.0, 65), (0.0, None), (np.nan, None)])
+def test_an_incidence_angle_is_from_the_vertical_and_a_placeholder_is_none(
+    tmp_path, incidence, grazing
+):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["s_i"], file["s_q"], file["incidence_center"] = IMAGE.real, IMAGE.imag, incidence
+        file["slant_range_spacing"] = file["azimuth_ground_spacing"] = 1.0
+    assert read(tmp_path / "a.h5")[0].grazing_deg == grazing
+
+
 def test_pipes_loops_and_long_names_stop_nothing(tmp_path):
     folder = tmp_path / "wreck"
     folder.mkdir()

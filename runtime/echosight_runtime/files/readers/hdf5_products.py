@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from echosight_runtime.files.readers.angles import grazing_deg
 from echosight_runtime.files.readers.georeferencing import (
     WGS84,
     Facts,
@@ -82,8 +83,12 @@ def _projection(near: Neighbours) -> str | None:
 def _nisar(near: Neighbours) -> Facts:
     facts: Facts = {"range_direction": "right", **_geolocation_grid(near)}
     across = "slantRangeSpacing"
-    if "geometry" not in facts and near.has("sceneCenterGroundRangeSpacing"):
-        across = "sceneCenterGroundRangeSpacing"  # lengths then have nothing else to go by
+    if near.has(on_ground := "sceneCenterGroundRangeSpacing"):
+        if 0 < near.number(across) < near.number(on_ground):
+            cosine = near.number(across) / near.number(on_ground)
+            facts["grazing_deg"] = grazing_deg(np.degrees(np.arccos(cosine)))
+        if "geometry" not in facts:
+            across = on_ground  # lengths then have nothing else to go by
     facts["pixel_spacing"] = near.number(across), near.number("sceneCenterAlongTrackSpacing")
     if (times := near.get("../zeroDopplerTime")) is not None and times.size:
         epoch = _text(times.attrs.get("units", "")).removeprefix("seconds since ")
@@ -123,6 +128,8 @@ def _geolocation_grid(near: Neighbours) -> Facts:
 def _iceye(near: Neighbours) -> Facts:
     spacing = near.number("slant_range_spacing"), near.number("azimuth_ground_spacing")
     facts: Facts = {"range_direction": "right", "pixel_spacing": spacing}
+    if near.has("incidence_center"):
+        facts["grazing_deg"] = grazing_deg(near.number("incidence_center"), is_incidence=True)
     if near.has("zerodoppler_start_utc"):
         facts["time"] = utc_seconds(_text(near.get("zerodoppler_start_utc")[()]))
     # Each is a column and a row, from 1, then a latitude and a longitude.

@@ -10,6 +10,7 @@ import numpy as np
 from echosight_runtime.arrays import Array
 from echosight_runtime.data.chip import Chip
 from echosight_runtime.errors import InputError
+from echosight_runtime.files.readers.angles import grazing_deg
 from echosight_runtime.files.readers.axes import images
 from echosight_runtime.files.readers.stored import (
     MAX_DECODED_BYTES,
@@ -49,11 +50,12 @@ def stack_first(stored: Stored) -> Stored:
 
 
 def sample_facts(names: Collection[str], load: Callable[[str], Array]) -> dict[str, Any]:
-    """The SAMPLE data set's files give their spacing, and have the radar on the right."""
+    """The SAMPLE data set's files give their spacing and angle, and have the radar on the right."""
     if not all(name in names for name in _SAMPLE_SPACING):
         return {}
     spacing = tuple(float(load(name).item()) for name in _SAMPLE_SPACING)
-    return {"range_direction": "left", "pixel_spacing": spacing}
+    angle = grazing_deg(load("elevation").item()) if "elevation" in names else None
+    return {"range_direction": "left", "pixel_spacing": spacing, "grazing_deg": angle}
 
 
 def _part(array: Array, index: Any) -> Array:

@@ -6,6 +6,7 @@ from pathlib import Path
 from echosight_runtime.data.chip import Chip
 from echosight_runtime.data.geometry import Direction
 from echosight_runtime.errors import InputError
+from echosight_runtime.files.readers.angles import grazing_deg
 from echosight_runtime.files.readers.axes import images
 from echosight_runtime.files.readers.stored import Choice, Stored
 
@@ -32,4 +33,5 @@ def read(path: Path, choice: Choice) -> list[Chip]:
     if "RangePixelSpacing" in header:
         spacing = float(header["RangePixelSpacing"]), float(header["CrossRangePixelSpacing"])
     direction = _AWAY_FROM_RADAR.get(header.get("RadarPosition", "bottom"))
-    return [Chip(image, range_direction=direction, pixel_spacing=spacing)]
+    angle = grazing_deg(header.get("MeasuredDepression"))
+    return [Chip(image, range_direction=direction, pixel_spacing=spacing, grazing_deg=angle)]

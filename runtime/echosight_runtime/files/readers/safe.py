@@ -14,6 +14,7 @@ from echosight_runtime.arrays import FloatArray
 from echosight_runtime.data.chip import Chip
 from echosight_runtime.data.geometry import Geometry, Grid, Position
 from echosight_runtime.errors import InputError
+from echosight_runtime.files.readers.angles import grazing_deg
 from echosight_runtime.files.readers.folders import SAFE_MANIFEST
 from echosight_runtime.files.readers.gdal import RasterFile
 from echosight_runtime.files.readers.georeferencing import Facts, control_point_facts, dataset_facts
@@ -95,6 +96,7 @@ def _facts(annotation: Any) -> Facts:
     return {
         "range_direction": "right",
         "pixel_spacing": spacing,
+        "grazing_deg": grazing_deg(image.findtext("incidenceAngleMidSwath"), is_incidence=True),
         "time": first and last and (first + last) / 2,
         **_located(annotation, image),
     }

@@ -15,6 +15,7 @@ from echosight_runtime.data.chip import Chip
 from echosight_runtime.data.geometry import Grid, Position
 from echosight_runtime.data.lazy_image import LazyImage
 from echosight_runtime.errors import InputError
+from echosight_runtime.files.readers.angles import grazing_deg
 from echosight_runtime.files.readers.stored import Choice, Stored
 from echosight_runtime.files.readers.times import utc_seconds
 
@@ -87,6 +88,7 @@ def read(path: Path, choice: Choice) -> list[Chip]:
         LazyImage(_shape(xml), np.dtype(np.complex64), fetch).as_array(),
         range_direction="down",
         pixel_spacing=(_number(xml, "Grid/Row/SS"), _number(xml, "Grid/Col/SS")),
+        grazing_deg=grazing_deg(xml.findtext("{*}SCPCOA/{*}GrazeAng")),
         time=utc_seconds(start, _number(xml, "SCPCOA/SCPTime")),
         geometry=SicdGeometry(xml),
     )

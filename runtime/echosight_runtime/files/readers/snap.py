@@ -10,6 +10,7 @@ import numpy as np
 from echosight_runtime.arrays import Array
 from echosight_runtime.data.chip import Scale
 from echosight_runtime.errors import InputError
+from echosight_runtime.files.readers.angles import grazing_deg
 from echosight_runtime.files.readers.companions import beside
 from echosight_runtime.files.readers.georeferencing import Facts, control_point_facts
 from echosight_runtime.files.readers.times import utc_seconds
@@ -75,6 +76,12 @@ class Product:
         spacing = [float(self._stated(f"{axis}_spacing") or 0) for axis in ("range", "azimuth")]
         if min(spacing) > 0 and max(spacing) < 99999:  # which stands for none
             facts["pixel_spacing"] = tuple(spacing)
+        ends = [
+            grazing_deg(self._stated(f"incidence_{end}"), is_incidence=True)
+            for end in ("near", "far")
+        ]
+        if ends[0] and ends[1]:
+            facts["grazing_deg"] = (ends[0] + ends[1]) / 2
         # Other missions' products may be mirrored, to lie north up.
         if self._stated("MISSION").upper().startswith("SENTINEL-1"):
             facts["range_direction"] = "right"
