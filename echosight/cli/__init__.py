@@ -5,6 +5,8 @@ import gc
 import logging
 import os
 import sys
+from io import TextIOWrapper
+from typing import cast
 
 import typer
 
@@ -68,6 +70,7 @@ def main() -> None:
     # otherwise search again and again, and once more on the way out.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")  # as JSON is, in any locale
     try:
         app()
     except EchoSightError as error:

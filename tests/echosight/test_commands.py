@@ -199,6 +199,12 @@ def test_a_wrong_call_exits_with_two_and_says_why(tmp_path, call, message):
     assert message in command(*call, cwd=tmp_path, status=2).stderr
 
 
+def test_results_are_utf8_whatever_the_locale(tmp_path, rng):
+    np.save(tmp_path / "épave.npy", points((32, 32), rng))
+    done = command("run", ".", cwd=tmp_path, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert [line["id"] for line in lines(done)] == ["épave.npy"]
+
+
 def test_the_self_test_prints_json():
     outcome = json.loads(command("selftest", "--json").stdout)
     assert outcome["passed"]
