@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from benchmarks.files import write_raster
 from benchmarks.meters import Row, cold
 from echosight_simulation.ground import speckle
 
@@ -23,6 +24,27 @@ def write_scene(path: Path, side: int) -> None:
             np.roll(band, 500, axis=0).tofile(stream)
 
 
+def _chips(folder: Path, chip: Path, gallery: tuple[object, ...]) -> Iterator[Row]:
+    for count in (2000, 20_000):
+        np.save(stack := folder / "stack.npy", np.broadcast_to(np.load(chip), (count, 128, 128)))
+        yield {"command": f"run, {count} chips", **cold("run", stack, *gallery)}
+        reported = cold("run", stack, *gallery, "--out", folder / f"chips{count}")
+        yield {"command": f"run --out, {count} chips", **reported}
+    stack.unlink()
+
+
+def _map_tiles(folder: Path) -> Iterator[Row]:
+    """Small scenes, each with its own projection to set up and its own pictures in the report."""
+    tile = np.abs(speckle((512, 512), np.random.default_rng(0)))
+    tile[250:262, 240:270] *= 8
+    for count in (20, 200):
+        (tiles := folder / f"tiles{count}").mkdir()
+        for number in range(count):
+            write_raster(tiles / f"{number}.tif", tile)
+        figures = cold("run", tiles, "--detect", "--out", tiles / "out")
+        yield {"command": f"run --detect --out, {count} GeoTIFFs of 512 px", **figures}
+
+
 def measure(data: Path | None) -> Iterator[Row]:
     with TemporaryDirectory() as name:
         folder = Path(name)
@@ -34,18 +56,17 @@ def measure(data: Path | None) -> Iterator[Row]:
         }
         yield {"command": "demo", **cold("demo", "--out", demo)}
         chip = demo / "examples/lorry/0.npy"
-        np.save(folder / "stack.npy", np.tile(np.load(chip), (2000, 1, 1)))
         for label, call in {
             "--help": ["--help"],
             "run, 1 chip": ["run", chip, *gallery],
             "focus, 1 chip": ["focus", chip, "--out", folder / "focused"],
             "enroll, 24 chips": ["enroll", demo / "examples", "--out", folder / "g"],
+            "run --detect, a sonar line of 70 s": ["run", demo / "line.xtf", "--detect"],
             "selftest": ["selftest"],
         }.items():
             yield {"command": label, **cold(*call, repeats=3)}
-        yield {"command": "run, 2,000 chips", **cold("run", folder / "stack.npy", *gallery)}
-        reported = cold("run", folder / "stack.npy", *gallery, "--out", folder / "out")
-        yield {"command": "run --out, 2,000 chips", **reported}
+        yield from _chips(folder, chip, gallery)
+        yield from _map_tiles(folder)
         for side in (2000, 20_000):
             write_scene(folder / "scene.npy", side)
             out = folder / f"out{side}"

@@ -1,4 +1,4 @@
-"""Each reader, on a chip and on a hundred times as many pixels."""
+"""Each reader, on a chip, on a hundred times as many pixels, and on ten times more again."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -7,11 +7,12 @@ from tempfile import TemporaryDirectory
 import h5py
 import numpy as np
 import rasterio
+import tifffile
 from PIL import Image
 from scipy import io
 
 import echosight
-from benchmarks.meters import Row, seconds
+from benchmarks.meters import Row, cold, seconds
 from echosight_simulation.ground import speckle
 
 
@@ -20,24 +21,42 @@ def _write_hdf5(path: Path, image: np.ndarray) -> None:
         file["image"] = image
 
 
-def _write_tiff(path: Path, image: np.ndarray, **layout: object) -> None:
+def write_raster(path: Path, image: np.ndarray, driver: str = "GTiff", **layout: object) -> None:
     place = {"crs": "EPSG:32632", "transform": rasterio.Affine(10, 0, 5e5, 0, -10, 6e6)}
     rows, columns = image.shape
     with rasterio.open(
-        path, "w", "GTiff", columns, rows, 1, dtype=image.dtype, **place, **layout
+        path, "w", driver, columns, rows, 1, dtype=image.dtype, **place, **layout
     ) as dataset:
         dataset.write(image, 1)
+
+
+def _grey(image: np.ndarray) -> np.ndarray:
+    return (60 * np.abs(image)).clip(0, 255).astype(np.uint8)
 
 
 WRITERS: dict[str, Callable[[Path, np.ndarray], object]] = {
     "a.npy": np.save,
     "a.npz": np.savez_compressed,
-    "a.tif": _write_tiff,
-    "zip.tif": lambda path, image: _write_tiff(path, image, compress="deflate"),
+    "a.tif": tifffile.imwrite,
+    "map.tif": write_raster,
+    "zip-map.tif": lambda path, image: write_raster(path, image, compress="deflate", zlevel=1),
+    "envi.img": lambda path, image: write_raster(path, image, "ENVI"),
     "a.h5": _write_hdf5,
     "a.mat": lambda path, image: io.savemat(path, {"image": image}),
-    "a.png": lambda path, image: Image.fromarray((60 * np.abs(image)).astype(np.uint8)).save(path),
+    "a.png": lambda path, image: Image.fromarray(_grey(image)).save(path, compress_level=1),
+    "a.jpg": lambda path, image: Image.fromarray(_grey(image)).save(path),
+    "a.jp2": lambda path, image: write_raster(path, _grey(image), "JP2OpenJPEG"),
 }
+
+
+def _stack(path: Path) -> Row:
+    """The time should grow as the pages do."""
+    row: Row = {"file": "a TIFF of 128-pixel pages"}
+    for pages in (200, 2000):
+        chip = speckle((128, 128), np.random.default_rng(0))
+        tifffile.imwrite(path, np.tile(chip, (pages, 1, 1)), photometric="minisblack")
+        row[f"ms_at_{pages}_pages"] = 1e3 * seconds(echosight.read, path)
+    return row
 
 
 def _one_strip(path: Path) -> Row:
@@ -51,7 +70,7 @@ def _one_strip(path: Path) -> Row:
     row: Row = {"file": "a compressed TIFF of one strip, in bands"}
     for rows in (1024, 8192):
         image = np.abs(speckle((rows, 2048), np.random.default_rng(0))).round(1)
-        _write_tiff(path, image, compress="deflate", zlevel=1, blockysize=rows)
+        write_raster(path, image, compress="deflate", zlevel=1, blockysize=rows)
         row[f"ms_at_{rows}_rows"] = 1e3 * seconds(read_in_bands)
     return row
 
@@ -60,13 +79,18 @@ def measure(data: Path | None) -> Iterator[Row]:
     def read_ms(path: Path) -> float:
         return 1e3 * min(seconds(echosight.read, path) for _ in range(4))
 
+    images = {side: speckle((side, side), np.random.default_rng(0)) for side in (128, 1280, 4096)}
     with TemporaryDirectory() as folder:
         for name, write in WRITERS.items():
-            row: Row = {"file": name}
+            row, path = {"file": name}, Path(folder, name)
             for side in (128, 1280):
-                write(Path(folder, name), speckle((side, side), np.random.default_rng(0)))
-                row[f"ms_at_{side}"] = read_ms(Path(folder, name))
-            yield row
+                write(path, images[side])
+                row[f"ms_at_{side}"] = read_ms(path)
+            write(path, images[4096])
+            searched = cold("run", path, "--detect")
+            yield row | {f"detect_{key}_at_4096": value for key, value in searched.items()}
+            path.unlink()
+        yield _stack(Path(folder, "stack.tif"))
         yield _one_strip(Path(folder, "strip.tif"))
     for name in ("T72_HB03787.015", "sicd_50x50.nitf") if data else ():
         yield {"file": name, "ms": read_ms(data / "formats" / name)}

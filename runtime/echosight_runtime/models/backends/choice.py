@@ -156,7 +156,8 @@ def open_backend(
                 raise
             engines, reason = None, str(error)
     backend = Backend(bundle, engines, precision, reason, needs_gpu=wanted == "tensorrt")
-    log.info("using %s: %s", backend.name, reason)
+    device = "GPU" if backend.name == "tensorrt" else "CPU"
+    log.info("running on the %s with %s (%s)", device, backend.name, reason)
     return backend
 
 
