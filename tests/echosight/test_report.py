@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
+from raster_files import UTM, off_m, write_raster
+from rasterio import Affine
 from sonar_support import simulated, strips
 from support import command, lines
 
@@ -170,6 +172,15 @@ def test_the_ruler_and_the_scale_bar_are_in_metres(page, survey):
     assert page.locator("#scale").bounding_box()["width"] == pytest.approx(
         bar_m * pixels_per_m, abs=1
     )
+
+
+def test_the_page_places_a_point_of_a_map_within_a_pixel(page, pipeline, tmp_path, rng):
+    far_north = UTM | {"transform": UTM["transform"] * Affine.translation(0, -260_000)}
+    write_raster(tmp_path / "a.tif", rng.rayleigh(1, (600, 900)).astype("f4"), **far_north)
+    list(Run(pipeline.chain, None, Reading(), Detector()).records([tmp_path / "a.tif"], tmp_path))
+    page.goto((tmp_path / "report.html").as_uri())
+    latitude, longitude = page.evaluate("placeOf(data.scenes[0], [340.5, 100.5])")
+    assert off_m(echosight.read(tmp_path / "a.tif")[0], 100, 340, longitude, latitude) < 2
 
 
 def test_a_long_strip_is_shown_at_its_own_resolution(page, pipeline, tmp_path):

@@ -79,7 +79,9 @@ class RasterFile:
         return self.decode(page, layout, index)
 
     def decode(self, page: LaterPage | None, layout: Layout, index: Any) -> Array:
-        """GDAL keeps what it has decoded until the file is closed. So the file is opened anew for
+        """As `read`, but always from the file.
+
+        GDAL keeps what it has decoded until the file is closed. So the file is opened anew for
         each piece, unless decoding it again would cost more than the memory.
         """
         rows, columns, bands = (range(n)[part] for n, part in zip(layout.shape, index, strict=True))

@@ -125,7 +125,7 @@ def _end_of_pixels(tags: Any) -> int:
 
 
 def _plain_array(path: Path, tags: Any) -> Stored | None:
-    """Most chips and stacks are stored so, and GDAL is slower to open one than the whole chain."""
+    """Most chips are stored so, and GDAL takes longer to open one than the chain to name it."""
     starts, lengths = tags.get(Tag.StripOffsets), tags.get(Tag.StripByteCounts)
     is_plain = all(tags.get(tag, 1) == 1 for tag in _ONE_IN_AN_ARRAY)
     if not (starts and lengths and is_plain and max(tags) < _FIRST_PRIVATE_TAG):
@@ -136,7 +136,7 @@ def _plain_array(path: Path, tags: Any) -> Stored | None:
     dtype = np.dtype(name).newbyteorder("<" if tags.prefix == b"II" else ">")
     shape = tags[Tag.ImageLength], tags[Tag.ImageWidth], 1
     fits = sum(lengths) == shape[0] * shape[1] * dtype.itemsize
-    return Stored.mapped(path, starts[0], shape, dtype) if fits else None
+    return Stored.mapped(path.absolute(), starts[0], shape, dtype) if fits else None
 
 
 def _raster_file(path: Path) -> "RasterFile":
