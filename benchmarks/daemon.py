@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import echosight
-from benchmarks.meters import Row, seconds
+from benchmarks.meters import Row, memory_mb, seconds
 from echosight_firmware_bridge.hil.daemon_process import DaemonProcess
 from echosight_simulation.sidescan import Dive, scatter_bodies, simulate_pings
 from echosight_simulation.survey import CLASSES, Fleet
@@ -23,6 +23,7 @@ class Rig:
     """A daemon with a gallery, and an endless supply of blurred 128 px chips."""
 
     def __init__(self, folder: Path, threads: int) -> None:
+        self.folder = folder
         rng, fleet = np.random.default_rng(7), Fleet()
         self.images = [fleet.chip(name, rng, rng.uniform(0, 2.5)) for name in [*CLASSES] * 20]
         self.pipeline = echosight.Pipeline(threads=threads)
@@ -39,6 +40,15 @@ class Rig:
         return (
             echosight.Chip(self.images[n % len(self.images)], id=str(n)) for n in range(start, stop)
         )
+
+    def memory_mb(self, file: str = "smaps_rollup", field: str = "Pss:") -> float:
+        """Of the daemon's two processes. By default, a page that they share counts once."""
+        processes = self.daemon.process.pid, self.daemon.worker_pid()
+        return sum(memory_mb(Path(f"/proc/{each}/{file}"), field) for each in processes)
+
+    def peak_mb(self) -> float:
+        """An upper bound: each process's own peak, with what they share counted twice."""
+        return self.memory_mb("status", "VmHWM")
 
     def process_locally(self) -> None:
         for start in range(0, CHIPS, 100):
@@ -79,10 +89,10 @@ def round_trips_ms(rig: Rig, start: int, rate_hz: float) -> np.ndarray:
     return 1e3 * np.subtract(heard, sent)
 
 
-def pings_real_time(rig: Rig) -> Row:
+def pings_real_time(rig: Rig, duration_s: int) -> Row:
     """How many times faster than the sonar pinged, from the first ping to the last contact."""
-    dive, rng = Dive(duration_s=300), np.random.default_rng(7)
-    pings = list(simulate_pings(dive, scatter_bodies(dive, 10, rng), rng))
+    dive, rng = Dive(duration_s=duration_s), np.random.default_rng(7)
+    pings = list(simulate_pings(dive, scatter_bodies(dive, duration_s // 30, rng), rng))
 
     def replay(stream: str, requests: list[list[echosight.Ping]]) -> None:
         for some in requests:
@@ -92,8 +102,11 @@ def pings_real_time(rig: Rig) -> Row:
             time.sleep(0.01)
 
     return {
+        "seconds_of_pings": duration_s,
         "times_real_time": dive.duration_s / seconds(replay, "whole", [pings]),
         "one_ping_a_request": dive.duration_s / seconds(replay, "live", [[p] for p in pings]),
+        "mb": rig.memory_mb(),
+        "peak_mb": rig.peak_mb(),
     }
 
 
@@ -127,6 +140,7 @@ def measure(data: Path | None) -> Iterator[Row]:
             yield {
                 "threads": threads,
                 "ready_s": rig.ready_s,
+                "mb": rig.memory_mb(),
                 "chips_a_second": rate,
                 "share_of_in_process": float(np.median(shares)),
                 "share_by_round": shares.round(2).tolist(),
@@ -134,4 +148,6 @@ def measure(data: Path | None) -> Iterator[Row]:
                 "p99_ms_at_half_load": float(np.percentile(trips, 99)),
                 "p99_ms_by_round": np.percentile(trips, 99, axis=1).round(1).tolist(),
             }
-            yield pings_real_time(rig)
+    for duration_s in (300, 3000):
+        with rigged(threads=1) as rig:
+            yield pings_real_time(rig, duration_s)

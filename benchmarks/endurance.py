@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.daemon import rigged
-from benchmarks.meters import Row, memory_mb
+from benchmarks.meters import Row
 
 CHIPS = 100_000
 KILLS = 200
@@ -17,15 +17,15 @@ KILLS = 200
 
 def soak() -> Row:
     with rigged(threads=2) as rig:
-        status, memory = Path(f"/proc/{rig.daemon.process.pid}/status"), []
+        memory = []
         for start in range(0, CHIPS, CHIPS // 5):
             rig.deliver(start, start + CHIPS // 5)
-            memory.append(round(memory_mb(status, "VmRSS")))
+            memory.append(round(rig.memory_mb()))
         health = rig.client.status()
         return {
             "results": health.results,
             "mb_at_each_fifth": memory,
-            "peak_mb": memory_mb(status, "VmHWM"),
+            "peak_mb": rig.peak_mb(),
             "log_mb": health.used_mb,
         }
 

@@ -58,19 +58,23 @@ def strips(pipeline: echosight.Pipeline, rng: Rng) -> Iterator[Row]:
         }
 
 
-def large_files(rng: Rng) -> Iterator[Row]:
+def write_blurred_scene(path: Path, shape: tuple[int, int], rng: Rng) -> None:
     """One blurred piece, repeated: its blur wraps round, so the copies join."""
     piece = scene_blurred(stony_ground((256, 2048), rng), "drift", rng).astype(np.complex64)
+    band = piece.take(range(shape[1]), axis=1, mode="wrap")
+    stored = np.lib.format.open_memmap(path, "w+", np.complex64, shape)
+    for top in range(0, shape[0], len(band)):
+        stored[top : top + len(band)] = band[: shape[0] - top]
+    stored.flush()
+
+
+def large_files(rng: Rng) -> Iterator[Row]:
     for shape in LARGE_SHAPES:
         with tempfile.TemporaryDirectory() as folder:
-            path, band = Path(folder, "scene.npy"), np.tile(piece, shape[1] // piece.shape[1])
-            stored = np.lib.format.open_memmap(path, "w+", np.complex64, shape)
-            stored.reshape(-1, *band.shape)[:] = band
-            del stored
-            for threads in (1, 2):
-                options = ("--range-direction", "up", "--threads", threads)
-                spent = cold("focus", path, "--out", Path(folder, "out"), *options)
-                yield {"megapixels": shape[0] * shape[1] / 1e6, "threads": threads, **spent}
+            write_blurred_scene(path := Path(folder, "scene.npy"), shape, rng)
+            options = ("--range-direction", "up", "--threads", 1)
+            spent = cold("focus", path, "--out", Path(folder, "out"), *options)
+            yield {"megapixels": shape[0] * shape[1] / 1e6, **spent}
 
 
 def measure(data: Path | None) -> Iterator[Row]:

@@ -24,16 +24,21 @@ WRECK = echosight.Position(48.445717, -68.828055)
 SAME_OBJECT_M = 3.0
 
 
+def write_recording(path: Path, hours: float) -> None:
+    """With an object for each minute."""
+    dive, rng = Dive(duration_s=3600 * hours, weave_s=600), np.random.default_rng(0)
+    write_xtf(path, simulate_pings(dive, scatter_bodies(dive, int(60 * hours), rng), rng))
+
+
 def measure(data: Path | None) -> Iterator[Row]:
     with TemporaryDirectory() as folder, echosight.Pipeline(threads=1) as pipeline:
         path = Path(folder, "line.xtf")
         for name, dive in DIVES.items():
             yield {"line": name} | _simulated(pipeline, dive, path)
         for hours in (0.25, 2):
-            dive, rng = Dive(duration_s=3600 * hours, weave_s=600), np.random.default_rng(0)
-            write_xtf(path, simulate_pings(dive, scatter_bodies(dive, int(60 * hours), rng), rng))
+            write_recording(path, hours)
             row = cold("run", path, "--detect", "--threads", 1, "--out", Path(folder, str(hours)))
-            yield {"hours_with_out": hours, "times_real_time": dive.duration_s / row["s"]} | row
+            yield {"hours_with_out": hours, "times_real_time": 3600 * hours / row["s"]} | row
         if data:
             yield _wreck(pipeline, data / "recordings/scotsman-iver2.xtf")
 

@@ -10,6 +10,7 @@ from echosight.opening import open_chain
 from echosight_runtime.arrays import Array, FloatArray
 from echosight_runtime.data.chip import Chip, Scale, Spacing
 from echosight_runtime.data.geometry import Direction
+from echosight_runtime.data.lazy_image import Onlooker
 from echosight_runtime.data.results import Focused, Prediction, Result
 from echosight_runtime.errors import InputError
 from echosight_runtime.files.readers.files import open_chips, read_chips
@@ -42,12 +43,7 @@ def read(
     the file until they are needed, so that `detect` and `enroll_boxes` can take any size.
     """
     choice = Choice(array, pairs, band, window, echoes, sonar or Sonar())
-    if not lazily:
-        return read_chips(Path(path), choice)
-    try:
-        return open_chips(Path(path), choice)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+    return _lazily(path, choice) if lazily else read_chips(Path(path), choice)
 
 
 class Pipeline:
@@ -196,10 +192,10 @@ class Pipeline:
         detector = Detector(
             **{name: value for name, value in settings.items() if value is not None}
         )
-        scenes = _described(_opened(scene), range_direction, scale, pixel_spacing, grazing_deg)
+        opened = _opened(scene, detector.onlooker(self.chain.search(_optional(gallery))))
         return [
             found
-            for each in scenes
+            for each in _described(opened, range_direction, scale, pixel_spacing, grazing_deg)
             for found in self.chain.detect(each, detector, _optional(gallery))
         ]
 
@@ -229,8 +225,15 @@ class Pipeline:
         return self.chain.enrol_boxes(described, list(boxes), _optional(gallery))
 
 
-def _opened(scene: Scene) -> Sequence[Array | Chip]:
-    return read(scene, lazily=True) if isinstance(scene, Path | str) else [scene]
+def _opened(scene: Scene, onlooker: Onlooker | None = None) -> Sequence[Array | Chip]:
+    return _lazily(scene, Choice(), onlooker) if isinstance(scene, Path | str) else [scene]
+
+
+def _lazily(path: Path | str, choice: Choice, onlooker: Onlooker | None = None) -> list[Chip]:
+    try:
+        return open_chips(Path(path), choice, onlooker)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
 
 
 def _chips(chips: Chips, *facts: Any) -> Iterator[Chip]:

@@ -43,7 +43,8 @@ def _focus_file(
     suffix = output_suffix(path, reading.choice)
     # A raw MSTAR file's extension is part of its identity, so a new one goes after it.
     target = folder.free_path(place.with_suffix("") if suffix == place.suffix else place, suffix)
-    write_like(path, target, pairs[0][0], [result.focused for _, result in pairs], reading.choice)
+    focused = [result.focused for _, result in pairs]
+    write_like(path, target, pairs[0][0], focused, reading.choice, chain.threads)
     folder.note_written(target)
     return [msgspec.structs.replace(record, output=printable(str(target))) for record in records]
 

@@ -38,7 +38,7 @@ def write_mission(
             sources[key] = printable(str(log.path))
             if image and stored.submission and stored.submission.header.detect:
                 image = chain.prepare(image).scene
-                folder.add_scene(key, image, names(own.id), own.sequence)
+                folder.add_scene(key, image, names(own.id), own.sequence, chain.threads)
             elif own.contacts is not None:
                 coverage = Coverage(own.id, own.source, time=own.time, unlocated=EVICTED)
                 folder.journal.add_scene(key, coverage, None, ())

@@ -61,13 +61,15 @@ class ResultsFolder:
     def close(self) -> None:
         self.journal.close()
 
-    def add_scene(self, key: str, scene: Chip, name: str, sequence: int | None = None) -> None:
+    def add_scene(
+        self, key: str, scene: Chip, name: str, sequence: int | None = None, threads: int = 1
+    ) -> None:
         """Keep what the files will show of a scene. A sonar line also goes to `name`.tif."""
         outlines, geotiff = footprint(scene), None
         if outlines and isinstance(scene.geometry, Swath):
             geotiff = f"{LINES_FOLDER}/{name}.tif"
             refuse_overwriting(self.path / geotiff, self._inputs, is_our_geotiff)
-            write_geotiff(scene, self.path / geotiff)
+            write_geotiff(scene, self.path / geotiff, threads)
         coverage = Coverage(
             printable(scene.id or ""),
             printable(scene.source or ""),
@@ -76,7 +78,7 @@ class ResultsFolder:
             unlocated=None if outlines else why_unlocated(scene),
             geotiff=geotiff,
         )
-        self.journal.add_scene(key, coverage, view_of(scene, sequence), scene_tiles(scene))
+        self.journal.add_scene(key, coverage, view_of(scene, sequence), scene_tiles(scene, threads))
 
     def is_whole(self, key: str) -> bool:
         """Whether an earlier run finished this input, and nothing of it has been removed since."""

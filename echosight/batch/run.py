@@ -15,6 +15,7 @@ from echosight.batch.inputs import Reading, failure, processed
 from echosight_runtime.chain import Chain
 from echosight_runtime.data.chip import Chip, Sensor
 from echosight_runtime.data.geometry import SideLooking, is_two_sided
+from echosight_runtime.data.lazy_image import Onlooker
 from echosight_runtime.data.records import Record, printable, result_record
 from echosight_runtime.data.results import Result
 from echosight_runtime.defaults import MERGE_M
@@ -128,13 +129,16 @@ class Run:
             items = reading.chips(path)
             if self._takes_scenes:
                 geometry = SideLooking(side="both") if self.two_sided else None
-                items = self._found(reading.open(path, geometry), filing)
+                items = self._found(reading.open(path, geometry, self._onlooker()), filing)
             for item in items:
                 yield (done or {}).get(printable(item.id or ""), item)
         except (BackendError, OutputError):
             raise  # the device or the disk is at fault, and not this input
         except Exception as error:
             yield failure(path, describe(error))
+
+    def _onlooker(self) -> Onlooker | None:
+        return self.detector.onlooker(self.chain.search(self.gallery)) if self.detector else None
 
     def _found(self, scenes: Sequence[Chip], filing: _Filing | None) -> Iterator[Chip | Record]:
         for number, scene in enumerate(scenes):
@@ -150,7 +154,9 @@ class Run:
                     yield from self.chain.detect(prepared, self.detector, self.gallery)
                 if filing:
                     name = f"{filing.name}#{number}" if len(scenes) > 1 else filing.name
-                    filing.folder.add_scene(filing.key, prepared.scene, name)
+                    filing.folder.add_scene(
+                        filing.key, prepared.scene, name, threads=self.chain.threads
+                    )
             except InputError as error:
                 yield failure(Path(scene.source or ""), error, scene.id)
 

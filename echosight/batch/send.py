@@ -50,8 +50,8 @@ class Sending:
         chips = self._chips(files, health.setup)
         for ack in self.client.send(chips, self.detect, examples=self._is_teaching):
             identity = ack.id or ""
-            if not ack.is_safe:
-                self._failures.append(failure(self._paths[identity], ack.detail or "", identity))
+            if ack.detail:  # it was refused, or its sidecar has been corrected too late
+                self._failures.append(failure(self._paths[identity], ack.detail, identity))
                 continue
             missions[identity] = ack.mission
             if ack.status == "duplicate":
@@ -66,7 +66,7 @@ class Sending:
         if outdated:
             self.say(
                 f"{outdated} of these results were stored earlier, under ids that their sidecars "
-                "give, and know of no later change to models, time or place; for new ones, "
+                "give, and by the models of that time; for new ones, "
                 "change the ids or run `echosight mission`"
             )
         for some in _in_requests(sound, {}) if self.label else ():

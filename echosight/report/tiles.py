@@ -1,7 +1,7 @@
 """A scene of any size as a pyramid of JPEG tiles, made from one band of rows at a time."""
 
 from collections.abc import Callable, Iterator
-from itertools import product
+from itertools import islice, product
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +11,11 @@ from echosight.report.pictures import GreyScale, jpeg
 from echosight_runtime.arrays import Array
 from echosight_runtime.data.chip import Chip
 from echosight_runtime.detection.search import radiometry
+from echosight_runtime.streaming import map_ahead
 
 TILE_PX = 512
 QUALITY = 70
-READ_COLUMNS = 16 * TILE_PX
+READ_COLUMNS = 12 * TILE_PX
 SAMPLE_PX = 192
 SAMPLE_PLACES = (0.1, 0.35, 0.65, 0.9)
 
@@ -32,15 +33,18 @@ def level_count(shape: tuple[int, int]) -> int:
     return 1 + ((max(shape) - 1) // TILE_PX).bit_length()
 
 
-def scene_tiles(scene: Chip) -> Iterator[Tile]:
+def scene_tiles(scene: Chip, threads: int = 1) -> Iterator[Tile]:
     (rows, columns), to_grey = scene.shape, _grey_conversion(scene)
+    tops, lefts = range(0, rows, TILE_PX), range(0, columns, READ_COLUMNS)
+
+    def grey(corner: tuple[int, int]) -> Array:
+        top, left = corner
+        return to_grey(scene.image[top : top + TILE_PX, left : left + READ_COLUMNS])
+
+    pieces = map_ahead(grey, product(tops, lefts), threads)
     waiting: list[list[Array]] = [[] for _ in range(level_count(scene.shape) + 1)]
-    for number, top in enumerate(range(0, rows, TILE_PX)):
-        pieces = (
-            scene.image[top : top + TILE_PX, left : left + READ_COLUMNS]
-            for left in range(0, columns, READ_COLUMNS)
-        )
-        waiting[0] = [np.hstack([to_grey(piece) for piece in pieces])]
+    for number, top in enumerate(tops):
+        waiting[0] = [np.hstack(list(islice(pieces, len(lefts))))]
         for level, halves in enumerate(waiting[:-1]):
             if (number + 1) % 2**level and top + TILE_PX < rows:
                 break  # this level's band is not yet full

@@ -111,7 +111,8 @@ class Chain:
         def attempt(batch: Sequence[Chip]) -> list[Result]:
             batch = [_as_for(chip, recogniser) for chip in batch]
             focused, pixels = zip(
-                *(focus_held(chip, self.loop, self.threads) for chip in batch), strict=True
+                *(focus_held(chip, self.loop, self.threads, bool(recogniser)) for chip in batch),
+                strict=True,
             )
             named = self._name(batch, pixels, recogniser) if recogniser else [None] * len(batch)
             return list(map(_result, batch, focused, pixels, named))
@@ -192,9 +193,7 @@ class Chain:
         from echosight_runtime.detection.teaching.correction import corrected
 
         self._check_open()
-        search = Search(
-            self.backend.detector, self._detector_head, self._workers.pool, self.threads
-        )
+        search = Search(self.backend.detector, self._detector_head, self.threads)
         if not (gallery and gallery.scenes):
             return search
         with self._workers.fitting:

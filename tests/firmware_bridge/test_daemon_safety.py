@@ -268,6 +268,9 @@ def test_send_never_gives_a_stale_answer_and_examples_are_no_contacts(start, sta
     Path(f"{path}.json").write_text(json.dumps({"id": "mine"}))
     assert send()["mission"] == "1"
     Path(f"{path}.json").write_text(json.dumps({"id": "mine", "time": 9}))
+    [late] = lines(command("send", path, "--address", client.endpoint.address, status=1))
+    assert "already used for another time" in late["error"]
+    Path(f"{path}.json").write_text(json.dumps({"id": "mine"}))
     np.save(twin := state / "b.npy", fleet.chip("dozer", rng))
     shutil.copy(f"{path}.json", f"{twin}.json")
     again = command("send", path, twin, "--address", client.endpoint.address, status=1)

@@ -115,6 +115,10 @@ def test_the_same_pixels_described_differently_are_no_duplicate(state):
         acks = store.accept([first, again, corrected])
     assert [ack.status for ack in acks] == ["stored", "duplicate", "refused"]
     assert "described differently" in acks[2].detail
+    assert "another time" in acks[1].detail
+    with opened(state) as store:
+        same, steeper = store.accept([first, Submission.of(replace(first.chip(), grazing_deg=40))])
+    assert (same.detail, steeper.status) == (None, "refused")
 
 
 def test_field_examples_return_with_the_gallery_that_they_extended(

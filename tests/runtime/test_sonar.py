@@ -74,7 +74,7 @@ def test_a_reset_of_the_navigation_moves_what_follows_and_leaves_the_picture_who
     assert after.chip.shape == pytest.approx(before.chip.shape, abs=5)
     moved = [replace(body, place=body.place + 44.55) for body in bodies[2:]]
     assert_found(highlights(after.chip), bodies[:2] + moved)
-    assert len(footprint(after.chip)) == 2
+    assert len(footprint(after.chip)) == 4
 
 
 def test_a_towed_sonar_follows_in_the_wake():
@@ -162,7 +162,7 @@ def test_a_few_dropped_pings_are_bridged_and_many_leave_a_gap_in_the_coverage():
     bodies, pings = simulated()
     [strip] = strips(pings[:20] + pings[23:95] + pings[125:])
     assert (~strip.chip.image.any(axis=1)).sum() == pytest.approx(31 / 12 * 1.5 / 0.075, abs=4)
-    assert len(footprint(strip.chip)) == 2
+    assert len(footprint(strip.chip)) == 4
     assert_found(highlights(strip.chip), bodies)
 
 

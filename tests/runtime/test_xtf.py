@@ -241,10 +241,17 @@ def test_the_samples_of_a_long_recording_are_not_kept(tmp_path):
 def test_the_geotiff_shows_each_object_at_its_place_within_the_footprint(tmp_path):
     [scene] = open_chips(written(tmp_path))
     write_geotiff(scene, path := tmp_path / "line.tif")
-    [ring] = footprint(scene)
-    area, _ = Geod(ellps="WGS84").polygon_area_perimeter(
-        [place.longitude for place in ring], [place.latitude for place in ring]
+    port, starboard = footprint(scene)
+    area = sum(
+        Geod(ellps="WGS84").polygon_area_perimeter(
+            [place.longitude for place in ring], [place.latitude for place in ring]
+        )[0]
+        for ring in (port, starboard)
     )
+    # A small object is not seen straight below the sonar, so no ring may claim that ground.
+    nadir_m = min(one.distance_m(other) for one in port for other in starboard)
+    assert nadir_m == pytest.approx(2.5, abs=0.4)
+    area += 45 * nadir_m
     with rasterio.open(path) as raster:
         assert (raster.crs.to_epsg(), raster.transform.b, raster.nodata) == (32632, 0, 0)
         grey = raster.read(1)

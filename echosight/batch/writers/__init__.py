@@ -31,13 +31,18 @@ def output_suffix(source: Path, choice: Choice = Choice()) -> str:
 
 
 def write_like(
-    source: Path, target: Path, chip: Chip, focused: Sequence[Focused], choice: Choice
+    source: Path,
+    target: Path,
+    chip: Chip,
+    focused: Sequence[Focused],
+    choice: Choice,
+    threads: int = 1,
 ) -> None:
     """`chip` is any one from `source`. Integers become floats, which a peak cannot overflow.
 
     The caller answers for `target`'s sidecar: it must be absent, or from an earlier run.
     """
-    job = Job(source, file_format(source), chip, focused, choice)
+    job = Job(source, file_format(source), chip, focused, choice, threads)
     written = _output_format(job.format, choice)
     in_kind = written == job.format and not job.is_part
     refuse_overwriting(target, [source], lambda path: file_format(path) == written)

@@ -11,8 +11,10 @@ from echosight_runtime.arrays import Array
 from echosight_runtime.data.chip import Chip
 from echosight_runtime.data.results import Focused
 from echosight_runtime.files.readers.stored import Choice, Index, Stored
+from echosight_runtime.streaming import map_ahead
 
-BLOCK_PIXELS = 2**23
+BLOCK_PIXELS = 3 * 2**20
+MAX_READERS = 2  # a lazy image has threads of its own, which one reader would leave idle at times
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Job:
     chip: Chip
     focused: Sequence[Focused]
     choice: Choice
+    threads: int
 
     @property
     def is_part(self) -> bool:
@@ -43,7 +46,7 @@ class Job:
         heads = np.ndindex(stored.shape[: -2 - banded])
         order = np.argsort(stored.axes or range(len(stored.shape)))
         for head, each in zip(heads, self.focused, strict=True):
-            for rows, columns, values in blocks(each.image):
+            for rows, columns, values in self.blocks(each.image):
                 index = (*(slice(at, at + 1) for at in head), rows, columns)
                 if banded:
                     values = self._parts(values) if self.holds_pairs(stored) else values[..., None]
@@ -51,17 +54,19 @@ class Job:
                 values = values[(None,) * len(head)]
                 put(tuple(index[axis] for axis in order), values.transpose(order))
 
+    def blocks(self, image: Array) -> Iterator[tuple[slice, slice, Array]]:
+        """Every pixel once, in order: in strips, or in the blocks that a lazy image prefers."""
+        rows, columns = image.shape
+        tall, wide = getattr(image, "block", None) or (max(1, BLOCK_PIXELS // columns), columns)
+        windows = [
+            (slice(top, min(top + tall, rows)), slice(left, min(left + wide, columns)))
+            for top in range(0, rows, tall)
+            for left in range(0, columns, wide)
+        ]
+        readers = min(self.threads, len(windows), MAX_READERS)
+        return map_ahead(lambda window: (*window, image[window]), windows, readers)
+
     def _parts(self, values: Array) -> Array:
         if self.choice.pairs == "polar":
             return np.stack([np.abs(values), np.angle(values)], axis=-1)
         return np.stack([values.real, values.imag], axis=-1)
-
-
-def blocks(image: Array) -> Iterator[tuple[slice, slice, Array]]:
-    """Every pixel once, in order: in strips, or in the blocks that a lazy image prefers."""
-    rows, columns = image.shape
-    tall, wide = getattr(image, "block", None) or (max(1, BLOCK_PIXELS // columns), columns)
-    for top in range(0, rows, tall):
-        for left in range(0, columns, wide):
-            window = slice(top, min(top + tall, rows)), slice(left, min(left + wide, columns))
-            yield *window, image[window]

@@ -8,7 +8,7 @@ import jbpy
 import numpy as np
 from sarkit import sicd
 
-from echosight.batch.writers.job import Job, blocks
+from echosight.batch.writers.job import Job
 from echosight_runtime.files.readers.sicd import open_sicd
 
 _PIXEL = np.dtype(">c8")
@@ -29,7 +29,7 @@ def write(job: Job, draft: Path) -> None:
             for start in [segment["Data"].get_offset()]
             for row in range(segment["subheader"]["NROWS"].value)
         ]
-        for rows, columns, values in blocks(job.focused[0].image):
+        for rows, columns, values in job.blocks(job.focused[0].image):
             for offset, line in zip(row_offsets[rows], values, strict=True):
                 stream.seek(offset + columns.start * _PIXEL.itemsize)
                 stream.write(line.astype(_PIXEL).tobytes())

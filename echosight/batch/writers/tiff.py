@@ -11,7 +11,7 @@ from rasterio.rpc import RPC
 from rasterio.transform import Affine
 from rasterio.windows import Window
 
-from echosight.batch.writers.job import Job, blocks
+from echosight.batch.writers.job import Job
 from echosight_runtime.data.chip import Chip
 from echosight_runtime.data.geometry import Cutout
 from echosight_runtime.files.readers.companions import has_companions
@@ -39,16 +39,16 @@ def write(job: Job, draft: Path) -> None:
             profile |= {"tiled": True, "blockxsize": _TILE_PX, "blockysize": _TILE_PX}
         profile["bigtiff"] = "YES" if total_bytes > 2**31 else "NO"
         profile["append_subdataset"] = "YES" if number else "NO"
-        _write_page(draft, each.image, profile, tags)
+        _write_page(job, draft, each.image, profile, tags)
     list(directories(draft))  # GDAL does not raise if the disk fills as it closes a file
 
 
-def _write_page(draft: Path, image: Any, profile: Profile, tags: dict[str, str]) -> None:
+def _write_page(job: Job, draft: Path, image: Any, profile: Profile, tags: dict[str, str]) -> None:
     rows, columns = image.shape
     nodata = np.nan if image.dtype.kind == "f" else None
     profile |= {"dtype": image.dtype, "nodata": nodata}
     with environment(GDAL_PAM_ENABLED="NO"), gdal_name(draft) as name:
-        pieces = blocks(image)
+        pieces = job.blocks(image)
         with rasterio.open(name, "w", "GTiff", columns, rows, 1, **profile) as dataset:
             dataset.update_tags(**tags)
             for piece in pieces if profile["append_subdataset"] == "YES" else islice(pieces, 1):

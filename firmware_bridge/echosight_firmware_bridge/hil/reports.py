@@ -11,7 +11,7 @@ from jinja2 import Environment, FileSystemLoader
 from echosight_firmware_bridge.hil.checks import late, latency_ms
 from echosight_firmware_bridge.hil.player import Observations, Trace
 from echosight_firmware_bridge.hil.scenario import Scenario
-from echosight_firmware_bridge.hil.side_scan import Line, sightings
+from echosight_firmware_bridge.hil.side_scan import Line, body_matches
 from echosight_runtime.data.records import Record
 from echosight_runtime.files.atomic import whole_file
 from echosight_runtime.selftest import Check
@@ -117,7 +117,7 @@ def _map(line: Line, records: Sequence[Record]) -> dict[str, Any]:
             mark(complex(*dive.origin.offset_m(c.position))) for c in contacts if c.position
         ],
         "bar": Mark(round(bar_m * scale, 1), 0, f"{bar_m:g} m"),
-        "sightings": sightings(line, contacts),
+        "matches": body_matches(line, contacts),
     }
 
 

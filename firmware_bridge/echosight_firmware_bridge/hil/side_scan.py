@@ -103,7 +103,9 @@ class LinePlayer:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class BodyMatch:
+    """A simulated object, and the contacts that were reported near it."""
+
     body: Body
     truth: Position
     contacts: list[Record]
@@ -120,18 +122,18 @@ class Sighting:
         return found.height_m if found else None
 
 
-def sightings(line: Line, records: Sequence[Record]) -> list[Sighting]:
+def body_matches(line: Line, records: Sequence[Record]) -> list[BodyMatch]:
     def near(truth: Position) -> list[Record]:
         apart = [(each.position.distance_m(truth), each) for each in records if each.position]
         return [each for m, each in sorted(apart, key=lambda pair: pair[0]) if m <= SAME_OBJECT_M]
 
-    return [Sighting(b, t, near(t)) for b, t in zip(line.bodies, line.truths, strict=True)]
+    return [BodyMatch(b, t, near(t)) for b, t in zip(line.bodies, line.truths, strict=True)]
 
 
 def judge_line(line: Line, records: Sequence[Record], limits: Limits) -> list[Check]:
     strips = Counter(each.id for each in records if each.contacts is not None)
     contacts = [each for each in records if each.detection]
-    seen = [each for each in sightings(line, contacts) if each.contacts]
+    seen = [each for each in body_matches(line, contacts) if each.contacts]
     once = sum(len(each.contacts) == 1 for each in seen)
     false = len(contacts) - len({id(record) for each in seen for record in each.contacts})
     off_m = max((each.off_m for each in seen), default=0.0)

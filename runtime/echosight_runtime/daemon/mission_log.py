@@ -219,14 +219,11 @@ class MissionLog:
             if chip.file is None
             else read_pixels(self._pixel_folder, Extent(chip.file, chip.start, chip.size))
         )
-        if content is None:
+        if not isinstance(content, bytes):  # evicted, or garbled
             return None
-        try:
-            if verify and checksum(content) != chip.checksum:
-                raise InputError("its pixels were damaged in the mission log")
-            return Submission(_HEADER.decode(chip.header), content, chip.source)
-        except (msgspec.MsgspecError, TypeError, UnicodeDecodeError) as error:
-            raise InputError(f"what is stored of it cannot be used: {error}") from error
+        if verify and checksum(content) != chip.checksum:
+            raise InputError("its pixels were damaged in the mission log")
+        return Submission(decoded_header(chip.header), content, chip.source)
 
     def _all(self, query: str, *values: Any) -> list[Any]:
         with self._lock:
@@ -244,6 +241,13 @@ class MissionLog:
             self.damage = str(explanation)
             return DamagedLogError(f"{self.path} is damaged ({explanation})")
         return explanation
+
+
+def decoded_header(text: bytes) -> ChipHeader:
+    try:
+        return _HEADER.decode(text)
+    except (msgspec.MsgspecError, TypeError, UnicodeDecodeError) as error:
+        raise InputError(f"what is stored of it cannot be used: {error}") from error
 
 
 def _decoded(sequence: int, text: bytes) -> Record:

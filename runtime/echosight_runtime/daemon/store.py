@@ -16,7 +16,13 @@ import msgspec
 from echosight_runtime.daemon import database
 from echosight_runtime.daemon.database import DamagedLogError, DiskFullError, StoreError
 from echosight_runtime.daemon.folder import DAMAGED_PREFIX, SQLITE_SUFFIXES, beside, sync_folder
-from echosight_runtime.daemon.mission_log import STORED_CHIP, Mission, MissionLog, StoredChip
+from echosight_runtime.daemon.mission_log import (
+    STORED_CHIP,
+    Mission,
+    MissionLog,
+    StoredChip,
+    decoded_header,
+)
 from echosight_runtime.daemon.pixel_files import PixelFiles
 from echosight_runtime.daemon.salvage import replace_if_damaged, replace_with_salvage
 from echosight_runtime.daemon.sequence_file import SequenceFile
@@ -28,6 +34,7 @@ BATCH_CHIPS = 64
 BATCH_BYTES = 2**23
 CHECKPOINT_PAGES = 128  # every chip waits while a checkpoint runs, so each is kept short
 RESULT_BYTES = 2048  # held back for each waiting chip, so that its result always fits the quota
+_REUSED = "that id was already used for {}; use another, or start a mission"
 
 
 class Job(NamedTuple):
@@ -312,21 +319,28 @@ class Store(MissionLog):
     def _accept(self, submission: Submission) -> Ack:
         identity, mission = submission.id, self.totals.current.name
         query = (
-            "SELECT checksum, description, instr(header, '\"example\":true') "
-            "FROM chips WHERE id = ? AND mission = ?"
+            "SELECT checksum, description, CAST(header AS BLOB) FROM chips "
+            "WHERE id = ? AND mission = ?"
         )
         earlier = self._all(query, identity, mission)
-        for its_checksum, its_description, was_example in earlier:
+        for its_checksum, its_description, its_header in earlier:
+            stored = submission.header
+            with suppress(InputError):
+                stored = decoded_header(its_header)
             if its_checksum != submission.checksum:
                 difference = "different pixels"
             elif its_description not in (None, submission.description):
                 difference = "the same pixels, described differently"
-            elif was_example and not submission.header.example:
+            elif stored.example and not submission.header.example:
                 continue  # its result was no contact, and this one must be
             else:
-                return Ack("duplicate", identity, mission=mission)
-            reason = f"that id was already used for {difference}; use another, or start a mission"
-            return Ack("refused", identity, reason)
+                late = (
+                    _REUSED.format("another time or navigation")
+                    if submission.is_placed_unlike(stored)
+                    else None
+                )
+                return Ack("duplicate", identity, late, mission=mission)
+            return Ack("refused", identity, _REUSED.format(difference))
         if obstacle := self.obstacle(identity, len(submission.pixels)):
             return obstacle
         if earlier:  # the example gives up its id

@@ -63,6 +63,7 @@ class Ack(msgspec.Struct, frozen=True, omit_defaults=True, tag="ack", tag_field=
     """`busy` and `full` mean try again later; `refused` means that trying again cannot help."""
     id: str | None = None
     detail: str | None = None
+    """Why it is not stored. Of a duplicate: what it says that comes too late."""
     retry_after_s: float | None = None
     mission: str | None = None
     """The one that holds it, if it is safe."""
@@ -110,7 +111,14 @@ class Submission:
         view = sent.geometry and (sent.geometry.side, sent.geometry.range_m, sent.geometry.ahead)
         pixels = sent.rows, sent.dtype, sent.scale, sent.range_direction, sent.spacing_m
         treatment = sent.detect, bool(sent.geocoded), sent.origin
-        return zlib.crc32(msgspec.json.encode([pixels, treatment, view, sent.corners]))
+        angle = [sent.grazing_deg] if sent.grazing_deg else []  # earlier logs knew of none
+        return zlib.crc32(msgspec.json.encode([pixels, treatment, view, sent.corners, *angle]))
+
+    def is_placed_unlike(self, stored: ChipHeader) -> bool:
+        """Whether the sender states another time or navigation than was stored."""
+        sent = self.sent_as or self.header
+        pairs = zip(_time_and_place(sent), _time_and_place(stored), strict=True)
+        return any(new is not None and new != old for new, old in pairs)
 
     def with_header(self, header: ChipHeader) -> "Submission":
         if header is self.header:
@@ -176,6 +184,10 @@ def _lacking(stated: msgspec.Struct, defaults: msgspec.Struct) -> dict[str, Any]
         for name, value in msgspec.structs.asdict(defaults).items()
         if value is not None and getattr(stated, name) is None
     }
+
+
+def _time_and_place(header: ChipHeader) -> tuple[object, ...]:
+    return header.time, header.geometry and header.geometry.navigation, header.swath
 
 
 def checksum(pixels: bytes | memoryview) -> int:

@@ -240,7 +240,7 @@ class WatchedFolder:
             if _stamps(file.parts) != file.stamps:  # it changed while it was read
                 return False
             [ack] = self._service.submit([submission])
-            if ack.status == "refused":
+            if ack.detail and not ack.retry_after_s:
                 self._fail(file, own_id, f"{ack.id}: {ack.detail}")
             if ack.retry_after_s or self._service.stopping.is_set():
                 return False

@@ -1,6 +1,8 @@
 """Holding the values that a Python caller gives to the rules that decoded ones must keep."""
 
+from collections.abc import Sequence
 from functools import cache
+from operator import is_
 from typing import Any
 
 import msgspec
@@ -9,6 +11,7 @@ import numpy as np
 from echosight_runtime.errors import InputError
 
 _NUMPY = (np.generic, np.ndarray)
+_PLAIN = frozenset({float, int, str, type(None)})
 
 
 def check_fields(record: msgspec.Struct) -> None:
@@ -17,13 +20,17 @@ def check_fields(record: msgspec.Struct) -> None:
     numpy scalars become Python's own, so that the record can be encoded.
     """
     twin, values = _twin(type(record)), msgspec.structs.astuple(record)
-    plain = [each.tolist() if isinstance(each, _NUMPY) else each for each in values]
+    plain: Sequence[Any] = values
+    if not _PLAIN.issuperset(map(type, values)):
+        plain = [each.tolist() if isinstance(each, _NUMPY) else each for each in values]
     try:
         checked = msgspec.structs.astuple(msgspec.convert(plain, twin))
     except msgspec.ValidationError:
         for field, value in zip(msgspec.structs.fields(twin), plain, strict=True):
             _explain(field.name, field.type, value)
         raise
+    if all(map(is_, values, checked)):
+        return
     for name, given, value in zip(record.__struct_fields__, values, checked, strict=True):
         if value is not given:
             msgspec.structs.force_setattr(record, name, value)

@@ -1,12 +1,18 @@
 """An image that stays in its file until a part of it is asked for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
 
 from echosight_runtime.arrays import Array
+
+Onlooker = Callable[[Iterator[Array]], object]
+"""Follows a reader that must go through all of a file to learn an image's shape.
+
+It is given the image meanwhile, from the top down, in bands of rows.
+"""
 
 
 @dataclass(frozen=True)
@@ -17,6 +23,8 @@ class LazyImage:
     """Reads rows and columns, given as slices that lie within the shape."""
     block: tuple[int, int] | None = None
     """The rows and columns that are cheapest to fetch together, if not whole rows."""
+    seen: object = None
+    """What an onlooker made of it."""
 
     def __getitem__(self, window: tuple[slice, slice]) -> Array:
         rows, columns = (

@@ -14,6 +14,7 @@ from echosight_runtime.data.swath import Swath
 from echosight_runtime.detection.contrast import Radiometry
 from echosight_runtime.detection.size import sized
 from echosight_runtime.measuring.ground import Ground
+from echosight_runtime.streaming import map_ahead
 
 USUAL_OBJECT_PX = 32
 CHIP_OBJECTS = 4
@@ -28,14 +29,21 @@ class Found(NamedTuple):
 
 
 def cut_chips(
-    scene: Chip, found: Iterable[tuple[Box, float | None]], object_px: int | None = None
+    scene: Chip,
+    found: Iterable[tuple[Box, float | None]],
+    object_px: int | None = None,
+    threads: int = 1,
 ) -> Iterator[Chip]:
     """A chip round each box, with a `detection` that gives its size and position."""
-    for number, (box, score) in enumerate(found):
+
+    def measured_chip(numbered: tuple[int, tuple[Box, float | None]]) -> Chip:
+        number, (box, score) = numbered
         chip = cut_chip(scene, box, score, object_px)
         assert chip.detection
         name = f"{scene.id or 'scene'}@{number}"
-        yield replace(chip, id=name, detection=sized(chip.detection, scene))
+        return replace(chip, id=name, detection=sized(chip.detection, scene))
+
+    return map_ahead(measured_chip, enumerate(found), threads)
 
 
 def cut_chip(
@@ -69,10 +77,12 @@ def cut_chip(
     geometry = Cutout(scene.geometry, scene, rows.start, columns.start) if scene.geometry else None
     swath = ground.geometry
     time = swath.pose(centre[0] + ground.corner[0]).time if isinstance(swath, Swath) else None
+    direction = outward or scene.range_direction
     return replace(
         scene,
         image=image,
-        range_direction=outward or scene.range_direction,
+        range_direction=direction,
+        grazing_deg=_grazing_deg(ground, centre, direction) or scene.grazing_deg,
         time=time or scene.time,
         geometry=geometry,
         detection=detection,
@@ -87,6 +97,14 @@ def own_side(scene: Chip, ground: Ground, outward: Direction | None) -> list[ran
         middle, beyond = max(math.ceil(track[axis]), 0), outward in ("down", "right")
         limits[axis] = (limits[axis][middle:] if beyond else limits[axis][:middle]) or limits[axis]
     return limits
+
+
+def _grazing_deg(
+    ground: Ground, pixel: tuple[float, float], outward: Direction | None
+) -> float | None:
+    """Where the geometry says how steeply this very place was seen."""
+    sight = ground.sight(np.array(pixel), outward) if outward else None
+    return math.degrees(math.asin(sight.grazing_sine)) if sight and sight.grazing_sine < 1 else None
 
 
 def _span(centre: float, side: int, limit: range) -> slice:

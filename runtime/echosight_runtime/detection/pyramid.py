@@ -65,40 +65,51 @@ def level_count(shape: tuple[int, int]) -> int:
 
 
 def tiles(bands: Iterable[FloatArray], shape: tuple[int, int]) -> Iterator[Tile]:
-    """The tiles of every level, from a scene's roots, given as bands of rows from the top down."""
-    levels = [_Level(n, shape[0] >> n, shape[1] >> n) for n in range(level_count(shape))]
+    """The tiles of every level, from a scene's roots, given as bands of rows from the top down.
+
+    The rows of `shape` decide only how many levels there are.
+    """
+    levels = [_Level(n, shape[1] >> n) for n in range(level_count(shape))]
     for band in bands:
         for level in levels:
             yield from level.extended(band)
             if level is not levels[-1]:
                 band = level.halved(band)
+    for level in levels:
+        yield from level.finished()
 
 
 class _Level:
-    def __init__(self, number: int, rows: int, columns: int) -> None:
-        self.number = number
-        self.waiting, self.across = _cores(rows), _cores(columns)
-        self.rows = rows
+    def __init__(self, number: int, columns: int) -> None:
+        self.number, self.across = number, _cores(columns)
         self.bands: list[FloatArray] = []
-        self.first_row = self.rows_read = 0
+        self.first_row = self.rows_read = self.rows_tiled = 0
         self.odd_row = np.empty((0, columns), np.float32)
 
     def extended(self, band: FloatArray) -> Iterator[Tile]:
         """Take the next rows, and give the tiles that they complete."""
         self.bands.append(band)
         self.rows_read += len(band)
-        while self.waiting and self.rows_read >= min(self.waiting[0].stop + MARGIN_PX, self.rows):
-            down = self.waiting.pop(0)
-            for across in self.across:
-                yield self._tile(down, across)
-            while self.bands and self.first_row + len(self.bands[0]) <= down.stop - MARGIN_PX:
-                self.first_row += len(self.bands.pop(0))
+        while self.rows_read > max(self.rows_tiled + CORE_PX + MARGIN_PX, TILE_PX):
+            yield from self._row_of_tiles(range(self.rows_tiled, self.rows_tiled + CORE_PX))
+
+    def finished(self) -> Iterator[Tile]:
+        """The tiles that are left when no more rows come."""
+        for down in _cores(self.rows_read)[self.rows_tiled // CORE_PX :]:
+            yield from self._row_of_tiles(down)
 
     def halved(self, band: FloatArray) -> FloatArray:
         """The rows that this band adds to the next level."""
         band = np.vstack([self.odd_row, band]) if len(self.odd_row) else band
         self.odd_row = band[len(band) - len(band) % 2 :].copy()
         return halved(band)
+
+    def _row_of_tiles(self, down: range) -> Iterator[Tile]:
+        for across in self.across:
+            yield self._tile(down, across)
+        self.rows_tiled = down.stop
+        while self.bands and self.first_row + len(self.bands[0]) <= down.stop - MARGIN_PX:
+            self.first_row += len(self.bands.pop(0))
 
     def _tile(self, down: range, across: range) -> Tile:
         top, left = max(down.start - MARGIN_PX, 0), max(across.start - MARGIN_PX, 0)

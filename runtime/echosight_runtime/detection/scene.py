@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Annotated
 
 from msgspec import Meta
@@ -9,6 +10,7 @@ from scipy.special import expit
 
 from echosight_runtime.data.chip import Chip
 from echosight_runtime.data.geometry import SideLooking, is_two_sided
+from echosight_runtime.data.lazy_image import Onlooker
 from echosight_runtime.data.swath import Swath
 from echosight_runtime.detection.cutting import Found, cut_chips
 from echosight_runtime.detection.search import Search
@@ -56,4 +58,8 @@ class Detector(Settings, frozen=True):
         return sorted(found, key=lambda each: (each.box[1] + each.box[3], each.box[0]))
 
     def detect(self, scene: Chip, search: Search) -> Iterator[Chip]:
-        return cut_chips(scene, self.find(scene, search), self.object_px)
+        return cut_chips(scene, self.find(scene, search), self.object_px, search.threads)
+
+    def onlooker(self, search: Search) -> Onlooker:
+        """For opening a file whose scenes will then be given to `detect` with the same search."""
+        return partial(search.look_on, self.least_logit)

@@ -1,11 +1,9 @@
 """Running the network over a scene's pyramid, and reading boxes from what it answers."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
+from itertools import chain
 
 import numpy as np
 
@@ -14,10 +12,12 @@ from echosight_runtime.data.chip import Chip
 from echosight_runtime.detection import grid
 from echosight_runtime.detection.contrast import Radiometry, unmasked
 from echosight_runtime.detection.merging import VOTING_LOGITS, Boxes, merged
-from echosight_runtime.detection.pyramid import Tile, level_count, tiles
+from echosight_runtime.detection.pyramid import CORE_PX, Tile, level_count, tiles
 from echosight_runtime.errors import InputError
+from echosight_runtime.streaming import map_ahead, read_ahead
 
-BAND_PIXELS = 2**22
+BAND_PIXELS = 3 * 2**20  # the allocator uses blocks of up to 32 MiB again
+MAX_BANDS_AHEAD = 6
 MAX_WIDTH_PX = 2**16
 """The limit on a scene's shorter side. Its longer side has none."""
 SAMPLE_BANDS, SAMPLE_ROWS = 5, 32
@@ -29,7 +29,6 @@ FINE_LONGEST_PX = 116.0
 """Below the last level, longer boxes are left to the coarser level above."""
 HINT_RATIO, HINT_LOGITS = 3.0, 1.5
 
-Answer = TypeVar("Answer")
 Network = Callable[[FloatArray], FloatArray]
 """From contrast, (1, 1, rows, columns), to features, (1, features, rows / 8, columns / 8)."""
 Head = Callable[[FloatArray, int], FloatArray]
@@ -51,7 +50,6 @@ class Search:
 
     network: Network
     head: Head
-    pool: Executor | None = None
     threads: int = 1
 
     def objects(self, scene: Chip, least_logit: float, object_px: int | None = None) -> Boxes:
@@ -62,9 +60,11 @@ class Search:
                 f"{rows:,} x {columns:,} is past the limit of {MAX_WIDTH_PX:,} pixels for a "
                 "scene's shorter side; search a part of it with --window"
             )
-        propose = partial(self._proposals, level_count(scene.shape), least_logit - VOTING_LOGITS)
-        parts = list(self._map(propose, scene_tiles(scene)))
-        edges, logits = (np.concatenate(each) for each in zip(*parts, strict=True))
+        proposed = getattr(scene.image, "seen", None)
+        if not (proposed and scene.scale == "amplitude"):
+            every_tile = scene_tiles(scene, self.threads)
+            proposed = self._proposed(every_tile, level_count(scene.shape), least_logit)
+        edges, logits = proposed
         edges = edges[:, [1, 0, 3, 2]] if is_turned(scene) else edges
         edges = edges.clip(0, [columns, rows, columns, rows])
         sides = edges[:, 2:] - edges[:, :2]
@@ -75,10 +75,29 @@ class Search:
             logits = logits - HINT_LOGITS * excess.clip(0, 1)
         return merged(Boxes(edges, logits), least_logit)
 
+    def look_on(self, least_logit: float, parts: Iterator[Array]) -> Boxes | None:
+        """An `Onlooker` of amplitudes, which does most of `objects` while a scene is being opened.
+
+        It passes over a scene so short that its length decides the levels of its pyramid.
+        """
+        bands = map(Radiometry("amplitude").roots, parts)
+        first: list[FloatArray] = []
+        for band in bands:
+            first.append(band)
+            shape = sum(map(len, first)), band.shape[1]
+            if (levels := level_count(shape)) == level_count((MAX_WIDTH_PX, shape[1])):
+                return self._proposed(tiles(chain(first, bands), shape), levels, least_logit)
+        return None
+
     def features(self, tile: Tile) -> FloatArray:
         """Of the cells in a tile's core: (rows, columns, features)."""
         contrast, (rows, columns) = tile.network_input()
         return self.network(contrast[None, None])[0, :, rows, columns].transpose(1, 2, 0)
+
+    def _proposed(self, every_tile: Iterable[Tile], levels: int, least_logit: float) -> Boxes:
+        propose = partial(self._proposals, levels, least_logit - VOTING_LOGITS)
+        parts = list(map_ahead(propose, every_tile, self.threads))
+        return Boxes(*(np.concatenate(each) for each in zip(*parts, strict=True)))
 
     def _proposals(self, levels: int, least_logit: float, tile: Tile) -> Boxes:
         features = self.features(tile)
@@ -92,18 +111,6 @@ class Search:
         edges = (edges[kept] + [tile.left, tile.top] * 2) * 2**tile.level
         return Boxes(edges, answers[cells[kept], 0].astype(float))
 
-    def _map(self, work: Callable[[Tile], Answer], items: Iterable[Tile]) -> Iterator[Answer]:
-        """Unlike `Executor.map`, this reads no further ahead than the threads can use."""
-        if self.pool is None or self.threads == 1:
-            yield from map(work, items)
-            return
-        running: deque[Future[Answer]] = deque()
-        for item in items:
-            running.append(self.pool.submit(work, item))
-            if len(running) > self.threads + 1:
-                yield running.popleft().result()
-        yield from (each.result() for each in running)
-
 
 def belongs(lengths: FloatArray, level: int, levels: int) -> Array:
     """Whether boxes of these lengths, in a level's pixels, are that level's to report."""
@@ -116,10 +123,14 @@ def is_turned(scene: Chip) -> bool:
     return scene.shape[1] > max(scene.shape[0], MAX_WIDTH_PX // 2)
 
 
-def scene_tiles(scene: Chip) -> Iterator[Tile]:
+def scene_tiles(scene: Chip, threads: int = 1) -> Iterator[Tile]:
     rows, columns = scene.shape[::-1] if is_turned(scene) else scene.shape
     values, step = radiometry(scene), max(1, BAND_PIXELS // columns)
-    bands = (values.roots(_lines(scene, top, step)) for top in range(0, rows, step))
+    bands: Iterator[FloatArray] = (
+        values.roots(_lines(scene, top, step)) for top in range(0, rows, step)
+    )
+    if rows > step:  # tiles come a row at a time, and the next row's bands are read meanwhile
+        bands = read_ahead(bands, min(-(-CORE_PX // step), MAX_BANDS_AHEAD), threads)
     return tiles(bands, (rows, columns))
 
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby, product
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,8 @@ from echosight_runtime.data.geometry import Position
 from echosight_runtime.data.swath import ROWS_A_POSE, Pose, Swath
 from echosight_runtime.errors import InputError
 from echosight_runtime.files.atomic import whole_file
-from echosight_runtime.sonar.stretch import SEABED_LEVEL
+from echosight_runtime.sonar.stretch import SEABED_LEVEL, nadir_m
+from echosight_runtime.streaming import map_ahead
 
 POINTS_A_SIDE = 8
 POSES_A_CORNER = 8
@@ -31,6 +33,18 @@ FILL_STEP_PX = 0.7
 """Samples this close leave no hole in a grid, whichever way it is turned."""
 
 
+class _Seen(NamedTuple):
+    """The ground that one side of a row shows, in metres to starboard."""
+
+    pose: Pose
+    near_m: float
+    far_m: float
+
+    @property
+    def is_any(self) -> bool:
+        return self.pose.latitude is not None and self.far_m != self.near_m
+
+
 def footprint(scene: Chip) -> list[list[Position]]:
     """Closed, anticlockwise rings round the ground that was seen, if it has a place."""
     if isinstance(scene.geometry, Swath):
@@ -40,7 +54,7 @@ def footprint(scene: Chip) -> list[list[Position]]:
     return [_anticlockwise([*ring, ring[0]]) for ring in rings if len(ring) > 2]
 
 
-def write_geotiff(scene: Chip, path: Path) -> None:
+def write_geotiff(scene: Chip, path: Path, threads: int = 1) -> None:
     """A side-scan line in its UTM zone, in 8 bits with 0 for no data, written a tile at a time."""
     import rasterio
     from rasterio.windows import Window
@@ -78,7 +92,7 @@ def write_geotiff(scene: Chip, path: Path) -> None:
         rasterio.open(draft, "w", **profile) as raster,
     ):
         raster.update_tags(TIFFTAG_SOFTWARE=SOFTWARE)
-        for left, top, tile in _tiles(scene, ends):
+        for left, top, tile in _tiles(scene, ends, threads):
             tile = tile[: height - top, : width - left]
             raster.write(tile, 1, window=Window(left, top, tile.shape[1], len(tile)))
         # Overviews read the empty tiles too, of which a long slanting line has far too many.
@@ -110,26 +124,36 @@ def _border(scene: Chip) -> list[Position]:
 
 
 def _swath_rings(swath: Swath, rows: int) -> Iterator[list[Position]]:
-    """Gaps in the pings, and stretches with no position, are left out."""
+    """Each side by itself. Nadir, gaps in the pings and stretches with no position are left out."""
     first, stop = swath.own_rows or (0, rows)
     poses = [*swath.poses[first // ROWS_A_POSE : -(-stop // ROWS_A_POSE)], swath.pose(stop)]
-    for seen, run in groupby(
-        poses, lambda p: p.latitude is not None and p.port_m + p.starboard_m > 0
-    ):
-        piece: list[Pose] = []
-        for pose in run if seen else ():
-            piece.append(pose)
-            if abs((pose.heading_deg - piece[0].heading_deg + 180) % 360 - 180) > LARGEST_TURN_DEG:
-                yield _edge(piece, -1) + _edge(piece, 1)[::-1]
-                piece = [pose]
-        if len(piece) > 1:
-            yield _edge(piece, -1) + _edge(piece, 1)[::-1]
+    for side in (-1, 1):
+        rows_seen = (_seen(pose, side, swath.pixel_m) for pose in poses)
+        for is_seen, run in groupby(rows_seen, lambda row: row.is_any):
+            piece: list[_Seen] = []
+            for row in run if is_seen else ():
+                piece.append(row)
+                turn_deg = (row.pose.heading_deg - piece[0].pose.heading_deg + 180) % 360 - 180
+                if abs(turn_deg) > LARGEST_TURN_DEG:
+                    yield _ring(piece)
+                    piece = [row]
+            if len(piece) > 1:
+                yield _ring(piece)
 
 
-def _edge(poses: Sequence[Pose], side: int) -> list[Position]:
+def _seen(pose: Pose, side: int, pixel_m: float) -> _Seen:
+    far_m = pose.starboard_m if side > 0 else pose.port_m
+    return _Seen(pose, side * min(nadir_m(pose.altitude_m, pixel_m), far_m), side * far_m)
+
+
+def _ring(piece: Sequence[_Seen]) -> list[Position]:
+    poses, near_m, far_m = zip(*piece, strict=True)
+    return _edge(poses, near_m) + _edge(poses, far_m)[::-1]
+
+
+def _edge(poses: Sequence[Pose], reach: Sequence[float]) -> list[Position]:
     """On the inside of a tight turn the edge runs backwards, and those points are dropped."""
     edge: list[Position] = []
-    reach = [pose.starboard_m if side > 0 else -pose.port_m for pose in poses]
     jumps = np.abs(np.diff(reach, prepend=np.inf, append=np.inf)) > 1
     start, end = poses[0].position, poses[-1].position
     assert start
@@ -175,7 +199,7 @@ def _row_ends(scene: Chip, swath: Swath, crs: str) -> FloatArray:
     return ends.reshape(-1, 2, 2)
 
 
-def _tiles(scene: Chip, ends: FloatArray) -> Iterator[tuple[int, int, Array]]:
+def _tiles(scene: Chip, ends: FloatArray, threads: int) -> Iterator[tuple[int, int, Array]]:
     """Left, top and pixels of each tile that the line touches, in the order of the line."""
     placed: Array = np.asarray(np.isfinite(ends).all(axis=(1, 2)))
     usable = placed[:-1] & placed[1:]
@@ -188,16 +212,19 @@ def _tiles(scene: Chip, ends: FloatArray) -> Iterator[tuple[int, int, Array]]:
                 touching[place].append(first)
     levels = np.minimum(np.arange(2**16) / WHITE_LEVEL, 1) ** GAMMA
     greys, ends = np.ceil(255 * levels).astype(np.uint8), np.nan_to_num(ends)
-    for (across, down), firsts in touching.items():
+
+    def painted(place: tuple[int, ...]) -> tuple[int, int, Array]:
+        across, down = place
         tile, left, top = np.zeros((TILE_PX, TILE_PX), np.uint8), across * TILE_PX, down * TILE_PX
-        for first in firsts:
+        for first in touching[place]:
             stop = first + POSES_A_READ
             rows = np.ascontiguousarray(
                 scene.image[first * ROWS_A_POSE : stop * ROWS_A_POSE, :], np.uint16
             )
             _paint(rows, ends[first : stop + 1] - [left, top], usable[first:stop], greys, tile)
-        if tile.any():
-            yield left, top, tile
+        return left, top, tile
+
+    return (each for each in map_ahead(painted, touching, threads) if each[2].any())
 
 
 @kernel

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from echosight_runtime.acceleration.compiled import kernel
-from echosight_runtime.arrays import FloatArray, IntArray
+from echosight_runtime.arrays import BoolArray, FloatArray, IntArray
 from echosight_runtime.sonar.echoes import Echoes, joined, logarithm
 
 EDGE_CELLS = 5
@@ -25,15 +25,11 @@ def bottom_evidence(echoes: Echoes, cell_m: float, altimeter_m: FloatArray) -> F
 
     The altimeter, which is NaN where it has no reading, counts a little against cells far from it.
     """
-    levels = logarithm(echoes.resampled(np.zeros(len(altimeter_m)), cell_m))
-    evidence = np.zeros((len(levels), levels.shape[2]), np.float32)
-    heard = np.isfinite(levels)
-    _add_rises(np.where(heard, levels, 0), heard.argmax(axis=2), heard.sum(axis=2), evidence)
-    slant_m = np.arange(evidence.shape[1], dtype=np.float32) * cell_m
-    reading = altimeter_m[:, None].astype(np.float32)
-    return evidence + ALTIMETER_WEIGHT * np.maximum(
-        1 - np.nan_to_num(np.abs(slant_m / reading - 1)), 0
-    )
+    amplitudes = echoes.resampled(np.zeros(len(altimeter_m)), cell_m)
+    evidence = np.zeros((len(amplitudes), amplitudes.shape[2]), np.float32)
+    _add_rises(logarithm(amplitudes), amplitudes > 0, evidence)
+    _add_altimeter(np.nan_to_num(cell_m / altimeter_m), evidence)
+    return evidence
 
 
 def track_bottom(evidence: Sequence[FloatArray], cell_m: float) -> FloatArray:
@@ -46,12 +42,21 @@ def track_bottom(evidence: Sequence[FloatArray], cell_m: float) -> FloatArray:
 
 
 @kernel
-def _add_rises(levels: FloatArray, first: IntArray, counts: IntArray, evidence: FloatArray) -> None:
+def _add_altimeter(cells_over_reading: FloatArray, evidence: FloatArray) -> None:
+    """A ping with no reading has a zero, and then no cell counts for less than another."""
+    for ping, share in enumerate(cells_over_reading):
+        for cell in range(evidence.shape[1]):
+            miss = abs(cell * share - 1) if share else 0.0
+            evidence[ping, cell] += ALTIMETER_WEIGHT * max(1 - miss, 0.0)
+
+
+@kernel
+def _add_rises(levels: FloatArray, heard: BoolArray, evidence: FloatArray) -> None:
     sums = np.zeros(levels.shape[2] + 1)
     for ping in range(len(levels)):
-        share = 0.5 if counts[ping, 0] and counts[ping, 1] else 1.0
+        share = 0.5 if heard[ping, 0].any() and heard[ping, 1].any() else 1.0
         for side in range(2):
-            start, count = first[ping, side], counts[ping, side]
+            start, count = heard[ping, side].argmax(), heard[ping, side].sum()
             for cell in range(count):
                 sums[cell + 1] = sums[cell] + levels[ping, side, start + cell]
             for cell in range(2, count - 4 * EDGE_CELLS):

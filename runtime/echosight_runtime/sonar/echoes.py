@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from echosight_runtime.acceleration.compiled import kernel
+from echosight_runtime.acceleration.compiled import inner, kernel
 from echosight_runtime.arrays import FloatArray, IntArray
 from echosight_runtime.sonar.pings import Ping
 
@@ -80,27 +80,45 @@ def _resample(
     step_m: float,
     result: FloatArray,
 ) -> None:
-    sums, edges = np.zeros(samples.shape[2] + 2), np.empty(result.shape[2] + 1)
+    steps = result.shape[2]
+    sums, edges = np.zeros(samples.shape[2] + 1), np.empty(steps + 1)
+    whole, part = np.empty((2, steps), np.uint32), np.empty((2, steps))
+    weights = np.empty(steps)
     for ping in range(len(samples)):
-        for step in range(len(edges)):
-            slant = math.sqrt((step * step_m) ** 2 + altitude_m[ping] ** 2)
-            edges[step] = (slant - start_m[ping]) / (range_m[ping] - start_m[ping])
+        start, span, altitude = start_m[ping], range_m[ping] - start_m[ping], altitude_m[ping]
+        for step in range(steps + 1):
+            edges[step] = (math.sqrt((step * step_m) ** 2 + altitude**2) - start) / span
         for side in range(2):
-            count, total = counts[ping, side], 0.0
+            count, row, total = counts[ping, side], samples[ping, side], 0.0
+            if not side or count != counts[ping, 0]:
+                _place_windows(edges, count, whole, part, weights)
             for index in range(count):
-                total += samples[ping, side, index]
+                total += row[index]
                 sums[index + 1] = total
             if total <= 0:
                 continue
-            faintest = FAINTEST_SHARE * total / count
-            for step in range(result.shape[2]):
-                middle = 0.5 * count * (edges[step] + edges[step + 1])
-                if middle < 0 or middle > count:
-                    continue
-                # Averaging over no less than one sample interpolates where steps are finer.
-                half = max(0.5 * count * (edges[step + 1] - edges[step]), 0.5)
-                near, far = max(middle - half, 0.0), min(middle + half, count)
-                first, last = np.uintp(near), np.uintp(far)
-                area = sums[last] + (far - last) * (sums[last + np.uintp(1)] - sums[last])
-                area -= sums[first] + (near - first) * (sums[first + np.uintp(1)] - sums[first])
-                result[ping, side, step] = max(area / (far - near), faintest)
+            faintest, means = FAINTEST_SHARE * total / count, result[ping, side]
+            for step in range(steps):
+                first, last = whole[0, step], whole[1, step]
+                area = sums[last] - sums[first]
+                area += part[1, step] * row[last] - part[0, step] * row[first]
+                means[step] = max(area * weights[step], faintest) if weights[step] else 0
+
+
+@inner
+def _place_windows(
+    edges: FloatArray, count: int, whole: IntArray, part: FloatArray, weights: FloatArray
+) -> None:
+    """For each step: in which samples it begins and ends, how far into them, and 1 / its length.
+
+    edges: as shares of the ping. A step whose middle lies beyond the samples has no weight.
+    """
+    for step in range(len(weights)):
+        middle = 0.5 * count * (edges[step] + edges[step + 1])
+        # Averaging over no less than one sample interpolates where steps are finer.
+        half = max(0.5 * count * (edges[step + 1] - edges[step]), 0.5)
+        near, far = min(max(middle - half, 0.0), count), min(max(middle + half, 0.0), count)
+        first, last = np.int32(min(near, count - 0.5)), np.int32(min(far, count - 0.5))
+        whole[0, step], whole[1, step] = first, last
+        part[0, step], part[1, step] = near - first, far - last
+        weights[step] = 1 / (far - near) if (middle >= 0) & (middle <= count) else 0

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg.lapack import dposv
 
 from echosight_runtime.acceleration.compiled import kernel
 from echosight_runtime.arrays import BoolArray, FloatArray
@@ -66,9 +67,11 @@ class Gain:
         weights = _plainness(edges, heard) * heard
         offsets = np.zeros((len(levels), 2, 1), np.float32)
         for refit in range(REFITS + 1):
-            normal, sums = _PENALTY.copy(), np.zeros((2, KNOTS, 1))
+            normal, sums = _PENALTY.copy(), np.zeros((2, KNOTS))
             _accumulate(places, levels - offsets, weights, normal, sums)
-            knots = np.linalg.solve(normal, sums)[..., 0]
+            knots = np.array(
+                [dposv(*side, lower=True)[1] for side in zip(normal, sums, strict=True)]
+            )
             if refit < REFITS:
                 misfit = profiles.levels - _evaluate(places, knots)
                 offsets = np.nan_to_num(_quantiles(misfit, 0.5)[0])[..., None]
@@ -107,9 +110,9 @@ def _plainness(strays: FloatArray, heard: BoolArray) -> FloatArray:
 
 def _quantiles(values: FloatArray, *shares: float) -> list[FloatArray]:
     """Along the last axis, without the NaNs. `np.nanquantile` is a hundred times slower."""
-    ordered, counts = np.sort(values), np.isfinite(values).sum(axis=-1, keepdims=True)
-    ranks = (counts * np.array(shares)).astype(np.intp)
-    return list(np.moveaxis(np.take_along_axis(ordered, ranks, axis=-1), -1, 0))
+    ordered, counts = np.sort(values), np.isfinite(values).sum(axis=-1)
+    starts = np.arange(0, values.size, values.shape[-1]).reshape(values.shape[:-1])
+    return [ordered.take(starts + (counts * share).astype(np.intp)) for share in shares]
 
 
 def _median(values: FloatArray) -> FloatArray:
@@ -145,6 +148,7 @@ def _accumulate(
     normal: FloatArray,
     sums: FloatArray,
 ) -> None:
+    """Add to the lower triangle of the normal equations, and to their right-hand sides."""
     knots, shares = np.empty(4, np.uintp), np.empty(4)
     for profile in range(len(places)):
         for cell in range(places.shape[1]):
@@ -156,8 +160,8 @@ def _accumulate(
             for side in range(2):
                 for i in range(4):
                     weight = weights[profile, side, cell] * shares[i]
-                    sums[side, knots[i], 0] += weight * levels[profile, side, cell]
-                    for j in range(4):
+                    sums[side, knots[i]] += weight * levels[profile, side, cell]
+                    for j in range(i + 1):
                         normal[side, knots[i], knots[j]] += weight * shares[j]
 
 

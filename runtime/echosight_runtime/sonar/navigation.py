@@ -6,6 +6,7 @@ Places on the local plane are complex numbers, north + i east, so that an angle 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from operator import attrgetter
 
 import numpy as np
 from scipy import ndimage
@@ -26,6 +27,8 @@ STILL_M_S, ASSUMED_M_S, FASTEST_M_S = 0.05, 1.5, 15.0
 WILD_M = 3.0
 JUMP_S = 0.3
 """So near to a jump in the navigation, it is not known on which side a ping belongs."""
+_BELL = np.exp(-0.5 * np.linspace(-3, 3, 2 * round(3 * SMOOTHING_S / TICK_S) + 1) ** 2)
+_BELL /= _BELL.sum()
 
 
 @dataclass(frozen=True)
@@ -44,8 +47,8 @@ class Fixes:
 
     @classmethod
     def of(cls, pings: Sequence[Ping]) -> "Fixes":
-        names, nothing = [field.name for field in fields(cls)][1:], Fix(time=0)
-        rows = [[ping.time, *(getattr(ping.fix or nothing, n) for n in names)] for ping in pings]
+        values, nothing = attrgetter(*[field.name for field in fields(cls)][1:]), Fix(time=0)
+        rows = [(ping.time, *values(ping.fix or nothing)) for ping in pings]
         fixes = cls(*np.array(rows, float).T)
         fixes.latitude[(fixes.latitude == 0) & (fixes.longitude == 0)] = np.nan
         fixes.altitude_m[fixes.altitude_m < 0.01] = np.nan
@@ -231,4 +234,7 @@ def _age(time: FloatArray, when: FloatArray) -> FloatArray:
 
 
 def _smoothed(values: Array) -> Array:
-    return ndimage.gaussian_filter1d(values, SMOOTHING_S / TICK_S, mode="nearest", truncate=3)
+    reach = len(_BELL) // 2
+    return np.convolve(
+        values.take(np.arange(-reach, len(values) + reach), mode="clip"), _BELL, "valid"
+    )

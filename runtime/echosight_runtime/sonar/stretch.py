@@ -113,6 +113,11 @@ def advances_m(track: Track, altitude_m: FloatArray) -> tuple[FloatArray, BoolAr
     return advance, advance <= max(WIDEST_GAP_M, WIDEST_GAP_STEPS * float(np.median(advance)))
 
 
+def nadir_m(altitude_m: float, pixel_m: float) -> float:
+    """How far to each side of the track the seabed is levelled to grey, and shows nothing."""
+    return math.sqrt((abs(altitude_m) + NADIR_PX * pixel_m) ** 2 - altitude_m**2)
+
+
 def _level_nadir(ground: FloatArray, altitude_px: FloatArray) -> None:
     """Under the sonar a few samples are drawn out over many pixels, so the least error in altitude
     would paint a black or a bright blot there. Those pixels keep only their finest texture.

@@ -13,8 +13,8 @@ import msgspec
 from echosight_runtime.arrays import Array
 from echosight_runtime.data.chip import Chip, Metadata
 from echosight_runtime.data.geometry import Cutout
-from echosight_runtime.data.lazy_image import LazyImage
-from echosight_runtime.errors import InputError
+from echosight_runtime.data.lazy_image import LazyImage, Onlooker
+from echosight_runtime.errors import BackendError, InputError
 from echosight_runtime.files.readers import formats
 from echosight_runtime.files.readers.companions import beside, describing
 from echosight_runtime.files.readers.folders import SAFE_MANIFEST
@@ -30,7 +30,9 @@ def file_format(path: Path) -> str:
         return formats.file_format(path)
 
 
-def open_chips(path: Path, choice: Choice = Choice(), **defaults: Any) -> list[Chip]:
+def open_chips(
+    path: Path, choice: Choice = Choice(), onlooker: Onlooker | None = None, **defaults: Any
+) -> list[Chip]:
     """The chips in a file, their pixels not yet read. Errors do not name the file.
 
     `defaults` stand for what the file does not say. They describe the scene, not its window.
@@ -40,7 +42,8 @@ def open_chips(path: Path, choice: Choice = Choice(), **defaults: Any) -> list[C
         reader = importlib.import_module(f"{__package__}.{name}")
         if not getattr(reader, "HAS_BANDS", False):
             band_index([None], choice.band)
-        chips = reader.read(path, choice)
+        is_followed = getattr(reader, "TAKES_ONLOOKER", False) and not choice.window
+        chips = reader.read(path, choice, onlooker) if is_followed else reader.read(path, choice)
     stated = stated_in_sidecar(path)
     prefix = stated.pop("id", str(path))
     for chip in chips:
@@ -89,7 +92,7 @@ def explained(name: str) -> Iterator[None]:
     """Decoders raise anything at all on a damaged file, so this is where that stops."""
     try:
         yield
-    except InputError:
+    except (InputError, BackendError):
         raise
     except Exception as error:
         if isinstance(error, OSError) and error.strerror and error.filename:
@@ -124,7 +127,7 @@ def _explaining(image: Array, name: str) -> Array:
         with explained(name):
             return image[rows, columns]
 
-    return LazyImage(image.shape, image.dtype, fetch).as_array()
+    return LazyImage(image.shape, image.dtype, fetch, seen=getattr(image, "seen", None)).as_array()
 
 
 def stated_in_sidecar(path: Path) -> dict[str, object]:

@@ -2,14 +2,15 @@
 
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 from echosight_runtime.arrays import Array
 from echosight_runtime.data.chip import Chip
-from echosight_runtime.data.lazy_image import LazyImage
+from echosight_runtime.data.lazy_image import LazyImage, Onlooker
 from echosight_runtime.data.swath import Pose, Swath
 from echosight_runtime.errors import InputError
 from echosight_runtime.files.readers.stored import Choice
@@ -17,8 +18,9 @@ from echosight_runtime.files.readers.xtf_packets import Recording
 from echosight_runtime.sonar.lines import LineBuilder, Settled
 from echosight_runtime.sonar.stretch import PIXEL_TYPE, Stretch, stacked
 from echosight_runtime.sonar.strips import MIN_ROWS, swath_scene
+from echosight_runtime.streaming import shared_cache
 
-HAS_BANDS = True
+HAS_BANDS = TAKES_ONLOOKER = True
 KEPT_STRETCHES = 128
 """Rendered stretches that stay in memory, of all a recording's lines together."""
 
@@ -30,9 +32,19 @@ class _Line:
     offsets: list[int] = field(default_factory=list)
     """Where each stretch's first ping is in the file."""
     poses: list[Pose] = field(default_factory=list)
+    seen: object = None
+
+    @property
+    def half_columns(self) -> int:
+        return max(stretch.half_columns for stretch in self.stretches)
+
+    def keep(self, settled: Settled, offset: int) -> None:
+        self.stretches.append(settled.stretch)
+        self.offsets.append(offset)
+        self.poses += settled.poses
 
 
-def read(path: Path, choice: Choice) -> list[Chip]:
+def read(path: Path, choice: Choice, onlooker: Onlooker | None = None) -> list[Chip]:
     """A scene for each frequency, and for each run of pings without a pause.
 
     This goes through the file once, to settle where its pings lie. Pixels are made when asked for.
@@ -41,11 +53,12 @@ def read(path: Path, choice: Choice) -> list[Chip]:
     assert recording
     if choice.band and choice.band > recording.bands:
         raise InputError(f"has no band {choice.band}; its frequencies are 1 to {recording.bands}")
-    lines = _lines(recording, [choice.band - 1] if choice.band else range(recording.bands))
+    bands = [choice.band - 1] if choice.band else range(recording.bands)
+    lines = [line for band in bands for line in _lines(recording, band, onlooker)]
     if not lines:
         raise InputError("its pings cover too little ground to make a picture")
 
-    @lru_cache(KEPT_STRETCHES)
+    @partial(shared_cache, KEPT_STRETCHES)
     def rendered(line: _Line, index: int) -> Array:
         stretch = line.stretches[index]
         pings = recording.samples(line.offsets[index], line.band, len(stretch.along_px))
@@ -55,7 +68,7 @@ def read(path: Path, choice: Choice) -> list[Chip]:
 
     def scene(line: _Line) -> Chip:
         starts = [stretch.rows.start for stretch in line.stretches]
-        half_columns = max(stretch.half_columns for stretch in line.stretches)
+        half_columns = line.half_columns
 
         def fetch(rows: slice, columns: slice) -> Array:
             first = bisect_right(starts, rows.start) - 1
@@ -69,31 +82,42 @@ def read(path: Path, choice: Choice) -> list[Chip]:
 
         shape = (line.stretches[-1].rows.stop, 2 * half_columns)
         swath = Swath(pixel_m=line.stretches[0].pixel_m, poses=line.poses)
-        chip = swath_scene(LazyImage(shape, PIXEL_TYPE, fetch).as_array(), swath)
+        chip = swath_scene(LazyImage(shape, PIXEL_TYPE, fetch, seen=line.seen).as_array(), swath)
         located = any(pose.latitude is not None for pose in line.poses)
         return chip if located else replace(chip, unlocated="its pings carry no positions")
 
     return [scene(line) for line in lines]
 
 
-def _lines(recording: Recording, bands: Iterable[int]) -> list[_Line]:
-    builders = {band: LineBuilder(recording.sonar) for band in bands}
-    offsets = {band: array("q") for band in builders}
-    lines: dict[tuple[int, int], _Line] = {}
+def _lines(recording: Recording, band: int, onlooker: Onlooker | None) -> Iterator[_Line]:
+    for _, group in groupby(_settled(recording, band), lambda each: each[0].stretch.line):
+        line, run = _Line(band), iter(group)
+        seen = onlooker(_parts(run, line)) if onlooker else None
+        for settled, offset in run:  # whatever the onlooker has left
+            line.keep(settled, offset)
+        line.seen = seen if line.half_columns == line.stretches[0].half_columns else None
+        if line.stretches[-1].rows.stop >= MIN_ROWS:
+            yield line
 
-    def keep(band: int, settled: list[Settled]) -> None:
-        for each in settled:
-            if each.stretch.rows:
-                line = lines.setdefault((band, each.stretch.line), _Line(band))
-                line.stretches.append(each.stretch)
-                line.offsets.append(offsets[band][each.stretch.first_ping])
-                line.poses += each.poses
 
-    for packet in recording.packets():
-        if packet.band in builders:
-            offsets[packet.band].append(packet.start)
-            keep(packet.band, builders[packet.band].add(packet.ping))
-    for band, builder in builders.items():
-        keep(band, builder.finish())
-    ordered = (lines[key] for key in sorted(lines))
-    return [line for line in ordered if line.stretches[-1].rows.stop >= MIN_ROWS]
+def _parts(run: Iterator[tuple[Settled, int]], line: _Line) -> Iterator[Array]:
+    """Until the range grows. That widens the rows before, so what was seen of them is no use."""
+    for settled, offset in run:
+        line.keep(settled, offset)
+        half_columns = line.stretches[0].half_columns
+        if settled.stretch.half_columns > half_columns:
+            return
+        yield stacked([settled.stretch.render(settled.pings)], half_columns)
+
+
+def _settled(recording: Recording, band: int) -> Iterator[tuple[Settled, int]]:
+    """Each stretch that has rows, and where its first ping is in the file."""
+    builder, offsets = LineBuilder(recording.sonar), array("q")
+
+    def stretches() -> Iterator[Settled]:
+        for packet in recording.packets(band=band):
+            offsets.append(packet.start)
+            yield from builder.add(packet.ping)
+        yield from builder.finish()
+
+    return ((each, offsets[each.stretch.first_ping]) for each in stretches() if each.stretch.rows)

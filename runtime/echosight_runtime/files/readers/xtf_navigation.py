@@ -4,9 +4,10 @@ import math
 import re
 from collections.abc import Sequence
 from ctypes import sizeof
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timezone
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from pyxtf import XTFAttitudeData, XTFHeaderNavigation, XTFPosRawNavigation
@@ -24,8 +25,7 @@ LARGEST_YAW_DEG = 20
 _SEPARATE = {3: XTFAttitudeData, 42: XTFHeaderNavigation, 107: XTFPosRawNavigation}
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(NamedTuple):
     """A fix in the file's own coordinates. XTF has zero for whatever is not known."""
 
     time: float = 0.0
@@ -65,11 +65,11 @@ class Reading:
             return self
         packet = layout.from_buffer_copy(record.content)
         if layout is XTFAttitudeData:
-            return replace(self, heading_deg=packet.Heading, pitch_deg=packet.Pitch)
+            return self._replace(heading_deg=packet.Heading, pitch_deg=packet.Pitch)
         raw = layout is XTFPosRawNavigation
         time = utc_time(packet, packet.Microsecond * (1e-4 if raw else 1e-6))
-        moved = replace(self, time=time or 0.0, x=packet.RawXcoordinate, y=packet.RawYcoordinate)
-        return replace(moved, heading_deg=packet.Heading or self.heading_deg) if raw else moved
+        moved = self._replace(time=time or 0.0, x=packet.RawXcoordinate, y=packet.RawYcoordinate)
+        return moved._replace(heading_deg=packet.Heading or self.heading_deg) if raw else moved
 
 
 @dataclass(frozen=True)
@@ -138,11 +138,16 @@ class Navigator:
 
 def utc_time(packet: Any, fraction_s: float) -> float | None:
     try:
-        day = datetime(packet.Year, packet.Month, packet.Day, tzinfo=timezone.utc).timestamp()
+        day = _midnight(packet.Year, packet.Month, packet.Day)
     except ValueError:
         return None
     time = day + 3600 * packet.Hour + 60 * packet.Minute + packet.Second + fraction_s
     return time if 0 <= time <= LAST_TIME else None
+
+
+@lru_cache(1)
+def _midnight(year: int, month: int, day: int) -> float:
+    return datetime(year, month, day, tzinfo=timezone.utc).timestamp()
 
 
 def stated_mounting(header: Any, channels: Sequence[Any], ping: Any) -> Mounting | None:

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from ctypes import sizeof
 from dataclasses import dataclass, replace
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 import numpy as np
@@ -28,12 +29,12 @@ from echosight_runtime.sonar.pings import MIN_SAMPLES, Ping, Sonar
 FIRST_PINGS = 128
 PINGS_A_BATCH = 256
 """Projected positions are converted so many at a time."""
+BUFFER_BYTES = 2**18  # each read from the file hands over the GIL
 GROUND_RANGE = 2
 ONE_WAY_M_S = 750.0
 
 
-@dataclass(frozen=True)
-class Packet:
+class Packet(NamedTuple):
     band: int
     """From 0: which pair of channels, and so which frequency."""
     ping: Ping
@@ -59,8 +60,7 @@ class _Channel:
         return samples * np.float32(2.0**-weight) if 0 < abs(weight) <= 60 else samples
 
 
-@dataclass(frozen=True)
-class _Entry:
+class _Entry(NamedTuple):
     """A ping as the file has it."""
 
     header: Any
@@ -68,10 +68,7 @@ class _Entry:
     separate: Reading
     start: int
     end: int
-
-    @property
-    def time(self) -> float | None:
-        return utc_time(self.header, self.header.HSeconds / 100)
+    time: float | None
 
 
 @dataclass(frozen=True)
@@ -116,20 +113,21 @@ class Recording:
     def bands(self) -> int:
         return 1 + max(channel.band for channel in self._channels.values())
 
-    def packets(self, offset: int = 0) -> Iterator[Packet]:
-        """From a record's start on, as far as the file is whole."""
-        with self.path.open("rb") as stream:
+    def packets(self, offset: int = 0, band: int | None = None) -> Iterator[Packet]:
+        """From a record's start on, as far as the file is whole. By default, of every band."""
+        bands = range(self.bands) if band is None else [band]
+        with self.path.open("rb", BUFFER_BYTES) as stream:
             entries = _entries(stream, max(offset, self._first_record), self._described)
             while batch := list(islice(entries, PINGS_A_BATCH)):
                 readings = [Reading.of_ping(e.header, self._time(e), e.separate) for e in batch]
                 for entry, fix in zip(batch, self._navigator.fixes(readings), strict=True):
-                    for band in range(self.bands):
-                        if ping := self._ping(entry, band, fix):
-                            yield Packet(band, ping, entry.start, entry.end)
+                    for each in bands:
+                        if ping := self._ping(entry, each, fix):
+                            yield Packet(each, ping, entry.start, entry.end)
 
     def samples(self, offset: int, band: int, count: int) -> list[Ping]:
         """So many pings of one band, without their fixes."""
-        with self.path.open("rb") as stream:
+        with self.path.open("rb", BUFFER_BYTES) as stream:
             pings = (self._ping(e, band, None) for e in _entries(stream, offset, self._described))
             return list(islice(filter(None, pings), count))
 
@@ -147,7 +145,7 @@ class Recording:
             return None
         on_ground = self._described[heard[0].channel].CorrectionFlags == GROUND_RANGE
         spans = [_span_m(trace.header, entry.header, on_ground) for trace in heard]
-        start_m, range_m = max(spans, key=lambda span: span[1])
+        start_m, range_m = max(spans, key=itemgetter(1))
         sides: dict[bool, Array] = {}
         for trace, (_, own_m) in zip(heard, spans, strict=True):
             channel = self._channels[trace.channel]
@@ -182,14 +180,15 @@ def _entries(stream: BinaryIO, offset: int, described: Sequence[Any]) -> Iterato
         if not (traces := xtf.traces(record, described)):
             continue
         header = XTFPingHeader.from_buffer_copy(record.content)
-        entry = _Entry(header, traces, separate, record.start, record.end)
+        time = utc_time(header, header.HSeconds / 100)
+        entry = _Entry(header, traces, separate, record.start, record.end, time)
         if (
             held
             and len(traces) == 1
             and traces[0].channel == held.traces[0].channel + 1
             and entry.time == held.time
         ):
-            entry, held = replace(held, traces=held.traces + traces, end=entry.end), None
+            entry, held = held._replace(traces=held.traces + traces, end=entry.end), None
         if held:
             yield held
         held = entry if len(entry.traces) == 1 else None

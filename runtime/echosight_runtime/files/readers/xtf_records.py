@@ -8,8 +8,7 @@ import os
 import struct
 from collections.abc import Iterator, Sequence
 from ctypes import sizeof
-from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from pyxtf import XTFChanInfo, XTFFileHeader, XTFPingChanHeader, XTFPingHeader
@@ -24,10 +23,10 @@ IBM_FLOAT, IEEE_FLOAT = 1, 5
 _MAGIC = b"\xce\xfa"
 _START = struct.Struct("<2sB7xI")
 _SEARCH_BYTES = 2**20
+_WORDS = {width: np.dtype(f"<u{width}") for width in (1, 2, 4)}
 
 
-@dataclass(frozen=True)
-class Record:
+class Record(NamedTuple):
     kind: int
     start: int
     content: bytes
@@ -37,8 +36,7 @@ class Record:
         return self.start + len(self.content)
 
 
-@dataclass(frozen=True)
-class Trace:
+class Trace(NamedTuple):
     """One channel of one ping."""
 
     channel: int
@@ -86,23 +84,23 @@ def ibm_floats(words: Array) -> Array:
 
 def _traces(record: Record, channels: Sequence[Any], numbered: bool) -> list[Trace]:
     content, offset = record.content, sizeof(XTFPingHeader)
-    found: list[Trace] = []
+    found: dict[int, Trace] = {}
     for place in range(int.from_bytes(content[4:6], "little")):
         if offset + sizeof(XTFPingChanHeader) > len(content):
             return []
         header = XTFPingChanHeader.from_buffer_copy(content, offset)
         offset += sizeof(XTFPingChanHeader)
         number = header.ChannelNumber if numbered else place
-        if number >= len(channels) or any(trace.channel == number for trace in found):
+        if number >= len(channels) or number in found:
             return []
         width, count = channels[number].BytesPerSample, header.NumSamples
         if not count and offset + width * channels[number].Reserved <= len(content):
             count = channels[number].Reserved  # where old files keep the count
-        if width not in (1, 2, 4) or offset + width * count > len(content):
+        if width not in _WORDS or offset + width * count > len(content):
             return []
-        found.append(Trace(number, header, np.frombuffer(content, f"<u{width}", count, offset)))
+        found[number] = Trace(number, header, np.frombuffer(content, _WORDS[width], count, offset))
         offset += width * count
-    return found
+    return list(found.values())
 
 
 def _peek(stream: BinaryIO, offset: int) -> tuple[int, int]:

@@ -1,9 +1,8 @@
 """A large scene without its phase errors, corrected a piece at a time as it is read."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import lru_cache
 from itertools import product
+from threading import Semaphore
 
 import numpy as np
 
@@ -12,10 +11,11 @@ from echosight_runtime.data.lazy_image import LazyImage
 from echosight_runtime.data.pixels import Pixels, as_given, scaled
 from echosight_runtime.focus.scene.sections import BAND_LINES, FADE_PX, within
 from echosight_runtime.focus.scene.survey import Survey
+from echosight_runtime.streaming import map_ahead, shared_cache
 
 KEPT_PIECES = 80  # of 3 MB each: enough for a reader that goes across a satellite's swath
 KEPT_TAILS = 256
-BANDS_A_BLOCK = 8
+BLOCK_PIECES = 16
 
 
 class CorrectedScene:
@@ -25,13 +25,17 @@ class CorrectedScene:
         self._sections, self._found, self._threads = survey.sections, survey.found, threads
         self._dtype = survey.sections.scene.image.dtype.newbyteorder("=")
         across = max(len(survey.sections), survey.sections.bands)
-        self._kept_piece = lru_cache(min(2 * across, KEPT_PIECES))(self._piece)
-        self._kept_window = lru_cache(2 * threads)(self._window)
-        self._kept_tail = lru_cache(KEPT_TAILS)(self._tail)
+        self._kept_piece = shared_cache(min(2 * across, KEPT_PIECES), self._piece)
+        self._kept_window = shared_cache(2 * threads, self._window)
+        self._turns = Semaphore(threads)
+        """However many read at once, only so many pieces are being made."""
+        self._kept_tail = shared_cache(KEPT_TAILS, self._tail)
 
     def as_image(self) -> Array:
         sections = self._sections
-        block = sections.as_given(BAND_LINES * max(BANDS_A_BLOCK, self._threads), sections.length)
+        # A block lies along the rows of the file where it can, since those are quickest to write.
+        bands, length = (1, BLOCK_PIECES) if sections.azimuth_axis else (BLOCK_PIECES, 1)
+        block = sections.as_given(bands * BAND_LINES, length * sections.length)
         return LazyImage(sections.scene.shape, self._dtype, self._fetch, block).as_array()
 
     def _fetch(self, *wanted: slice) -> Array:
@@ -44,12 +48,12 @@ class CorrectedScene:
             target = image[tuple(map(within, extent, wanted))]
             # A piece that is taken whole is unlikely to be wanted again.
             whole = target.shape == tuple(part.stop - part.start for part in extent)
-            piece = self._piece(*place) if whole else self._kept_piece(*place)
-            target[:] = piece[tuple(map(within, wanted, extent))]
+            with self._turns:
+                piece = self._piece(*place) if whole else self._kept_piece(*place)
+                target[:] = piece[tuple(map(within, wanted, extent))]
 
         places = product(_covering(columns, sections.length), _covering(lines, BAND_LINES))
-        with ThreadPoolExecutor(self._threads) as pool:
-            list(pool.map(fill, places))
+        list(map_ahead(fill, places, self._threads))
         return image
 
     def _piece(self, section: int, band: int) -> Array:

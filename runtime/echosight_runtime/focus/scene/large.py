@@ -62,12 +62,19 @@ def focus_scene(scene: Chip, loop: Loop, threads: int) -> Focused:
     )
 
 
-def focus_held(chip: Chip, loop: Loop, threads: int) -> tuple[Focused, Pixels]:
-    """As `focus_chip`, for an image of any size that is in memory."""
+def focus_held(
+    chip: Chip, loop: Loop, threads: int, is_named: bool
+) -> tuple[Focused, Pixels | None]:
+    """As `focus_chip`, for an image of any size that is in memory.
+
+    A large one gives no pixels unless it is to be named, placed or measured.
+    """
     if not (is_large(chip) and chip.is_complex):
         return focus_chip(chip, loop)
     focused = focus_scene(chip, loop, threads)
     image = focused.image[:, :] if focused.rounds else chip.image.copy()
+    if not (is_named or chip.geometry or chip.detection):
+        return replace(focused, image=image), None
     direction = chip.range_direction or ("right" if focused.azimuth_axis == 0 else "up")
     return replace(focused, image=image), clean_pixels(replace(chip, image=image), direction)
 

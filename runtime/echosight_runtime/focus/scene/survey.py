@@ -1,6 +1,5 @@
 """The phase error of each section of a large scene, made to agree with its neighbours'."""
 
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ from echosight_runtime.focus.scene.lines import line_contrasts
 from echosight_runtime.focus.scene.phase_error import PhaseError
 from echosight_runtime.focus.scene.scene import Scene
 from echosight_runtime.focus.scene.sections import Sections
+from echosight_runtime.streaming import map_ahead
 
 BINS = 1024
 ALIKE = 0.7  # the coherence between two phases that are taken for one error
@@ -40,8 +40,7 @@ class Survey(NamedTuple):
 
 
 def survey(sections: Sections, loop: Loop, threads: int) -> Survey:
-    with ThreadPoolExecutor(threads) as pool:
-        outcomes = list(pool.map(partial(_estimate, sections, loop), range(len(sections))))
+    outcomes = list(map_ahead(partial(_estimate, sections, loop), range(len(sections)), threads))
     found, middle = [each for each, _ in outcomes], np.array([sections.lines / 2])
     accepted = [(index, each) for index, each in enumerate(found) if each]
     last, confirmed = None, False
