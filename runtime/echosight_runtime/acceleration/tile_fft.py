@@ -4,12 +4,13 @@ A search transforms the same few tiles hundreds of times, and a library call wou
 than the transform.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from echosight_runtime.acceleration.compiled import inner, inner_no_alloc, stage
-from echosight_runtime.acceleration.tile import RUN, Tile, gather, power, read, times_i, write
+from echosight_runtime.acceleration.butterflies import early_pass, last_pass
+from echosight_runtime.acceleration.compiled import inner, inner_no_alloc
+from echosight_runtime.acceleration.tile import RUN, Tile, gather, power, read, write
 from echosight_runtime.acceleration.vector import LANES, Vector, spread, zeros
 from echosight_runtime.arrays import ComplexArray, FloatArray, IntArray
 
@@ -99,110 +100,12 @@ def form_image(spectrum: Tile, plan: Plan) -> None:
 @inner_no_alloc
 def transform(tile: Tile, spare: Tile, roots: ComplexArray) -> None:
     """An unscaled Stockham DFT of `tile`, in place. `roots` are a plan's forward or inverse."""
-    source, target, groups = tile, spare, len(tile)
-    while groups > 1:
-        radix = 4 if groups % 4 == 0 else 2 if groups == 2 else groups
-        stride, groups = len(tile) // groups, groups // radix
-        if groups == 1:  # the last stage writes the rows that it reads, so it needs no second tile
-            target = tile
-        if radix == 4:
-            _radix_four(source, target, roots, groups, stride)
-        elif radix == 2:
-            _last_two(source, target, stride)
-        elif radix == 3:
-            _last_three(source, target, roots, stride)
-        elif radix == 6:
-            _last_six(source, target, roots, stride)
-        elif radix == 5:
-            _last_five(source, target, roots, stride)
-        else:
-            _last_ten(source, target, roots, stride)
-        source, target = target, source
-
-
-@inner_no_alloc
-def _radix_four(source: Tile, target: Tile, roots: ComplexArray, groups: int, stride: int) -> None:
-    leap = groups * stride
-    second, fourth = (leap, 3 * leap) if roots[1].imag < 0 else (3 * leap, leap)
-    for group in range(groups):
-        first = group * stride
-        once, twice, thrice = roots[first], roots[2 * first], roots[3 * first]
-        for row in range(first, first + stride):
-            a, b = read(source, row), read(source, row + second)
-            c, d = read(source, row + 2 * leap), read(source, row + fourth)
-            out = row + 3 * first
-            write(target, out, (a + c) + (b + d))
-            write(target, out + stride, ((a - c) - times_i(b - d)) * once)
-            write(target, out + 2 * stride, ((a + c) - (b + d)) * twice)
-            write(target, out + 3 * stride, ((a - c) + times_i(b - d)) * thrice)
-
-
-@inner_no_alloc
-def _last_two(source: Tile, target: Tile, stride: int) -> None:
-    """Any factor but four is left to the last stage, which needs no twiddles."""
-    for row in range(stride):
-        a, b = read(source, row), read(source, row + stride)
-        write(target, row, a + b)
-        write(target, row + stride, a - b)
-
-
-@inner_no_alloc
-def _last_three(source: Tile, target: Tile, roots: ComplexArray, stride: int) -> None:
-    third = roots[stride]
-    for row in range(stride):
-        bins = _three(source, row, row + stride, row + 2 * stride, third)
-        for index in range(3):
-            write(target, row + index * stride, bins[index])
-
-
-@inner_no_alloc
-def _last_five(source: Tile, target: Tile, roots: ComplexArray, stride: int) -> None:
-    once, twice = roots[stride], roots[2 * stride]
-    for row in range(stride):
-        rows = row, row + stride, row + 2 * stride, row + 3 * stride, row + 4 * stride
-        bins = _five(source, rows, once, twice)
-        for index in range(5):
-            write(target, row + index * stride, bins[index])
-
-
-@inner_no_alloc
-def _last_six(source: Tile, target: Tile, roots: ComplexArray, stride: int) -> None:
-    """Two and three share no factor, so they too join without twiddles (Good and Thomas)."""
-    third = roots[2 * stride]
-    for row in range(stride):
-        even = _three(source, row, row + 2 * stride, row + 4 * stride, third)
-        odd = _three(source, row + 3 * stride, row + 5 * stride, row + stride, third)
-        for index in range(3):
-            write(target, row + 4 * index % 6 * stride, even[index] + odd[index])
-            write(target, row + (4 * index + 3) % 6 * stride, even[index] - odd[index])
-
-
-@inner_no_alloc
-def _last_ten(source: Tile, target: Tile, roots: ComplexArray, stride: int) -> None:
-    once, twice = roots[2 * stride], roots[4 * stride]
-    for row in range(stride):
-        rows = row, row + 2 * stride, row + 4 * stride, row + 6 * stride, row + 8 * stride
-        even = _five(source, rows, once, twice)
-        rows = row + 5 * stride, row + 7 * stride, row + 9 * stride, row + stride, row + 3 * stride
-        odd = _five(source, rows, once, twice)
-        for index in range(5):
-            write(target, row + 6 * index % 10 * stride, even[index] + odd[index])
-            write(target, row + (6 * index + 5) % 10 * stride, even[index] - odd[index])
-
-
-@stage
-def _three(source: Tile, first: int, second: int, last: int, third: complex) -> tuple[Any, ...]:
-    a, b, c = read(source, first), read(source, second), read(source, last)
-    middle, side = a + (b + c) * third.real, times_i(b - c) * third.imag
-    return a + (b + c), middle + side, middle - side
-
-
-@stage
-def _five(source: Tile, rows: tuple[int, ...], once: complex, twice: complex) -> tuple[Any, ...]:
-    a, b, c = read(source, rows[0]), read(source, rows[1]), read(source, rows[2])
-    d, e = read(source, rows[3]), read(source, rows[4])
-    near = a + (b + e) * once.real + (c + d) * twice.real
-    far = a + (b + e) * twice.real + (c + d) * once.real
-    near_side = times_i((b - e) * once.imag + (c - d) * twice.imag)
-    far_side = times_i((b - e) * twice.imag - (c - d) * once.imag)
-    return a + (b + e) + (c + d), near + near_side, far + far_side, far - far_side, near - near_side
+    length = len(tile)
+    last = 6 if length % 3 == 0 else 10 if length % 5 == 0 else 8
+    last = last if length >= 4 * last else last // 2
+    source, target, stride = tile, spare, 1
+    while stride * last < length:
+        radix = 4 if length in (4 * stride * last, 16 * stride * last) else 8
+        early_pass(source, target, roots, radix, stride)
+        source, target, stride = target, source, stride * radix
+    last_pass(source, tile, roots, last, stride)
