@@ -183,9 +183,9 @@ class Chain:
 
     def recogniser(self, gallery: Gallery) -> Recogniser:
         with self._workers.fitting:
-            if gallery not in self._recognisers:
-                self._recognisers[gallery] = Recogniser(gallery, self._extractor)
-            return self._recognisers[gallery]
+            if (fitted := self._recognisers.get(gallery)) is None:
+                fitted = self._recognisers[gallery] = Recogniser(gallery, self._extractor)
+            return fitted
 
     def search(self, gallery: Gallery | None) -> "Search":
         """The detector, with whatever the gallery has taught it. It is opened on first use."""

@@ -195,7 +195,7 @@ def test_the_judges_head_is_numpys_on_as_much_evidence_as_it_takes(rng, inputs):
     outputs = np.maximum(pairs[..., :inputs] @ head[0][0] + head[0][1], 0) @ head[1][0] + head[1][1]
     log_odds, gain = (outputs - outputs.swapaxes(0, 1)).transpose(2, 0, 1)
     verdicts = Judge(None, (32, 64), head, antisymmetric=True).weigh(features, evidence)
-    np.testing.assert_allclose(verdicts, [1 / (1 + np.exp(-log_odds)), gain], atol=1e-5)
+    np.testing.assert_allclose(verdicts.table, [1 / (1 + np.exp(-log_odds)), gain], atol=1e-5)
 
 
 def test_the_self_tests_answers_for_the_evidence_are_numpys():

@@ -71,5 +71,6 @@ def _names(code: CodeType) -> set[str]:
 @cache
 def _intrinsic_sources() -> str:
     """Intrinsics and their operators are written in LLVM's terms, so their files count whole."""
-    files = (Path(__file__).with_name(name) for name in ("vector.py", "tile.py", "butterflies.py"))
+    names = ("vector.py", "tile.py", "butterflies.py", "transposing.py")
+    files = (Path(__file__).with_name(name) for name in names)
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

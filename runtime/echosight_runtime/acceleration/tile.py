@@ -26,7 +26,7 @@ from echosight_runtime.acceleration.vector import (
     VECTOR,
     as_vector,
     check_run,
-    shuffled,
+    transposed,
 )
 from echosight_runtime.arrays import FloatArray
 
@@ -142,15 +142,7 @@ def _moving(image: Any) -> Any:
 
 
 def _transpose(builder: Any, sources: list[Any], targets: list[Any]) -> None:
-    """Four perfect shuffles transpose sixteen vectors."""
-    vectors = [builder.load(source, align=4) for source in sources]
-    zipped = [lane // 2 + lane % 2 * LANES for lane in range(2 * LANES)]
-    for _ in range(4):
-        vectors = [
-            shuffled(builder, vectors[index], vectors[index + LANES // 2], half)
-            for index in range(LANES // 2)
-            for half in (zipped[:LANES], zipped[LANES:])
-        ]
+    vectors = transposed(builder, [builder.load(source, align=4) for source in sources])
     for vector, target in zip(vectors, targets, strict=True):
         builder.store(vector, target, align=4)
 

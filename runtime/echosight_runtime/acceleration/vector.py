@@ -63,12 +63,28 @@ def _is_plain(array: Any) -> bool:
     return array.dtype == types.float32 and array.layout == "C"
 
 
-def shuffled(builder: Any, first: Any, second: Any, lanes: Iterable[int]) -> Any:
+def _shuffled(builder: Any, first: Any, second: Any, lanes: Iterable[int]) -> Any:
     return builder.shuffle_vector(first, second, _INTEGERS(list(lanes)))
 
 
+def transposed(builder: Any, vectors: list[Any]) -> list[Any]:
+    """By perfect shuffles. With fewer vectors than lanes, neighbouring lanes move as one item."""
+    count, item = len(vectors), LANES // len(vectors)
+    zipped = [
+        lane // (2 * item) * item + lane % item + lane // item % 2 * LANES
+        for lane in range(2 * LANES)
+    ]
+    for _ in range(count.bit_length() - 1):
+        vectors = [
+            _shuffled(builder, vectors[index], vectors[index + count // 2], half)
+            for index in range(count // 2)
+            for half in (zipped[:LANES], zipped[LANES:])
+        ]
+    return vectors
+
+
 def _rotated(builder: Any, value: Any, places: int) -> Any:
-    return shuffled(builder, value, value, ((lane + places) % LANES for lane in range(LANES)))
+    return _shuffled(builder, value, value, ((lane + places) % LANES for lane in range(LANES)))
 
 
 @intrinsic
@@ -142,7 +158,7 @@ def total(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def _split(typing: Any, vector: Any) -> Any:
+def split(typing: Any, vector: Any) -> Any:
     """The mantissas, in [1, 2), and binary exponents of positive values."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -158,7 +174,7 @@ def _split(typing: Any, vector: Any) -> Any:
 @inner_no_alloc
 def logarithm(values: Vector) -> Vector:
     """The natural logarithm of positive values, to within 0.00003."""
-    mantissa, exponent = _split(values)
+    mantissa, exponent = split(values)
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
     square = ratio * ratio
     return exponent * 0.69314718 + ratio * (2.0 + square * (0.6656 + square * 0.4435))

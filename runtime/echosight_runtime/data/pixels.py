@@ -10,22 +10,27 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from echosight_runtime.acceleration.compiled import kernel
+from echosight_runtime.acceleration.transposing import SQUARE_PX, copy_square
 from echosight_runtime.arrays import Array, BoolArray, ComplexArray, FloatArray
 from echosight_runtime.data.chip import Chip
 from echosight_runtime.data.geometry import Direction
 from echosight_runtime.errors import InputError
 
-BAND_LINES = 16
+BLOCK_PX = 64
 FAINTEST = 1e-30  # the reciprocal of a smaller peak may not fit single precision
 WIDEST_DECIBELS = 300.0
 SPECKLE_STEP_DB = 4.77  # the median difference between two independent samples of speckle
-_FAINTEST_BITS, _BRIGHTEST_BITS = np.square([FAINTEST, 1 / FAINTEST]).view(np.int64).tolist()
+_FAINTEST_BITS, _BRIGHTEST_BITS = np.float32([FAINTEST, 1 / FAINTEST]).view(np.int32).tolist()
+_WHOLE = slice(None), slice(None)
 
 
 @dataclass(frozen=True)
 class Pixels:
     values: Array
-    """Upright and contiguous, complex64 or float32 amplitude, at most 1, zero for no data."""
+    """Upright, complex64 or float32 amplitude, at most 1, and zero for no data.
+
+    It is contiguous, though after refocusing its lines may run backwards in memory.
+    """
     direction: Direction
     """Where range pointed in the chip's own array."""
     gain: float
@@ -37,7 +42,12 @@ class Pixels:
 
     @property
     def amplitude(self) -> FloatArray:
-        return np.abs(self.values) if self.values.dtype.kind == "c" else self.values
+        values = self.values
+        if values.dtype.kind != "c":
+            return values
+        backwards, amplitude = values.strides[1] < 0, np.empty(values.shape, np.float32)
+        _magnitudes(values[:, ::-1] if backwards else values, backwards, amplitude)
+        return amplitude
 
     @property
     def amplitude_as_given(self) -> FloatArray:
@@ -58,13 +68,13 @@ def as_given(values: Array, direction: Direction) -> Array:
 
 
 def clean_pixels(chip: Chip, direction: Direction) -> Pixels:
-    refuse_inverted(chip)
     image, missing = chip.image, None
     if type(image) is np.ndarray and image.dtype == np.complex64:
         lines = upright(image, direction)
         values = np.empty(lines.shape, np.complex64)
         if gain := _normalise(image.ravel("K"), lines, values):
             return Pixels(values, direction, gain, None)
+    refuse_inverted(chip)
     if np.ma.isMaskedArray(image):
         image = np.ma.filled(image.astype(np.result_type(image.dtype, np.float32)), np.nan)
     misstated = (
@@ -107,14 +117,14 @@ def _normalise(flat: ComplexArray, lines: ComplexArray, values: ComplexArray) ->
 
     `flat` holds the same pixels in the order of memory.
     """
-    peak = 0
+    peak = np.int32(0)
     for index in range(len(flat)):
-        re, im = np.float64(flat[index].real), np.float64(flat[index].imag)
+        power = flat[index].real * flat[index].real + flat[index].imag * flat[index].imag
         # As integers, powers keep their order, and infinity and NaN come above them all.
-        peak = max(peak, int(np.float64(re * re + im * im).view(np.int64)) & (2**63 - 1))
+        peak = max(peak, np.int32(np.float32(power).view(np.int32) & np.int32(2**31 - 1)))
     if not _FAINTEST_BITS < peak < _BRIGHTEST_BITS:
         return 0.0
-    gain = np.sqrt(np.int64(peak).view(np.float64))
+    gain = np.sqrt(np.float64(np.int32(peak).view(np.float32)))
     _copy_scaled(lines, 1 / gain, values)
     return gain
 
@@ -132,18 +142,34 @@ def scaled(source: Array, gain: float, dtype: DTypeLike) -> Array:
 
 @kernel
 def _copy_scaled(source: ComplexArray, gain: float, target: ComplexArray) -> None:
-    """A transposed source goes through a buffer of a few lines, so that it stays in the cache."""
+    """A transposed source goes a block at a time, so that it stays in the cache."""
     (height, width), factor = source.shape, np.float32(gain)
-    transposed = abs(source.strides[1]) > abs(source.strides[0])
-    band = np.empty((BAND_LINES, width + 8), np.complex64)  # padded, to spread over cache sets
+    if abs(source.strides[0]) == source.itemsize and min(height, width) >= SQUARE_PX:
+        lowest, last = height - SQUARE_PX, width - SQUARE_PX  # the last squares overlap others
+        for down in range(0, height, BLOCK_PX):
+            for along in range(0, width, BLOCK_PX):
+                for top in range(down, min(down + BLOCK_PX, height), SQUARE_PX):
+                    for left in range(along, min(along + BLOCK_PX, width), SQUARE_PX):
+                        copy_square(source, min(top, lowest), min(left, last), factor, target)
+        return
     for row in range(height):
-        if transposed and row % BAND_LINES == 0:
-            for column in range(width):
-                for line in range(min(BAND_LINES, height - row)):
-                    band[line, column] = source[np.uintp(row + line), column]
         for column in range(width):
-            pixel = band[row % BAND_LINES, column] if transposed else source[row, column]
+            pixel = source[row, column]
             target[row, column] = complex(pixel.real * factor, pixel.imag * factor)
+
+
+@kernel
+def _magnitudes(values: ComplexArray, backwards: bool, amplitude: FloatArray) -> None:
+    """Values are at most 1, so this needs none of numpy's slow care against overflow."""
+    last = values.shape[1] - 1
+    for row in range(len(values)):
+        for column in range(last + 1):
+            pixel = values[row, column]
+            size = np.sqrt(pixel.real * pixel.real + pixel.imag * pixel.imag)
+            if backwards:
+                amplitude[row, np.uintp(last - column)] = size
+            else:
+                amplitude[row, column] = size
 
 
 def to_amplitude(
@@ -198,9 +224,9 @@ def often_negative(image: Array, scale: str | None = None) -> bool:
 
 def data_bounds(values: Array) -> tuple[slice, slice]:
     """The rows and columns inside any zero-filled border."""
-    if values[0, 0] and values[-1, -1]:
-        return slice(None), slice(None)
+    if values.item(0) and values.item(-1):
+        return _WHOLE
     rows, columns = np.flatnonzero(values.any(axis=1)), np.flatnonzero(values.any(axis=0))
     if not rows.size:
-        return slice(None), slice(None)
+        return _WHOLE
     return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)

@@ -9,13 +9,7 @@ import numpy as np
 
 from echosight_runtime.acceleration.compiled import inner_no_alloc, kernel, stage
 from echosight_runtime.acceleration.tile import Tile, power, read, write
-from echosight_runtime.acceleration.tile_fft import (
-    fill_centred,
-    multiply_rows,
-    new_plan,
-    set_factors,
-    transform,
-)
+from echosight_runtime.acceleration.tile_fft import fill_centred, new_plan, transform
 from echosight_runtime.acceleration.vector import (
     LANES,
     spread,
@@ -49,7 +43,10 @@ class Aperture(NamedTuple):
 
     def corrected(self, phase: FloatArray) -> "Aperture":
         """The same tiles with `phase` taken out."""
-        return self._replace(spectra=_without_phase(self.spectra, np.asarray(phase, np.float32)))
+        real, imag = self.spectra[:, :, 0], self.spectra[:, :, 1]
+        cos, sin = (part(phase, dtype=np.float32)[:, None] for part in (np.cos, np.sin))
+        spectra = np.stack([real * cos + imag * sin, imag * cos - real * sin], axis=2)
+        return self._replace(spectra=spectra)
 
     def lines(self) -> ComplexArray:
         """(lines, bins): the spectra as a plain array, for estimators that are written in numpy."""
@@ -83,15 +80,6 @@ def measure_aperture(image: ComplexArray, phasors: ComplexArray, tiling: Tiling)
     for row in range(length):
         weight[row] = weight[row] / energy + 1e-7
     return Aperture(spectra, weight, _basis(weight), 1 / (dot(weight, weight) * length), brightness)
-
-
-@kernel
-def _without_phase(spectra: FloatArray, phase: FloatArray) -> FloatArray:
-    factors, corrected = zeros(len(phase), np.complex64), zeros(spectra.shape, np.float32)
-    set_factors(phase, factors)
-    for index in range(len(spectra)):
-        multiply_rows(spectra[index], factors, corrected[index])
-    return corrected
 
 
 @inner_no_alloc

@@ -45,8 +45,8 @@ def refocus_image(image: ComplexArray, loop: Loop) -> Refocused | None:
     mirror(image, mirrored)
     if (better := refocus(mirrored, loop)) is None:
         return None
-    mirror(better.image, better.image)
-    return better._replace(phase=mirrored_phase(better.phase))
+    image, phase, rms_rad, correction = better
+    return Refocused(image[:, ::-1], mirrored_phase(phase), rms_rad, correction)
 
 
 def unchanged(chip: Chip, **facts: Any) -> Focused:
@@ -92,7 +92,7 @@ def obstacle(chip: Chip, lines: int, width: int) -> str | None:
 
 
 def _is_flat(image: Array) -> bool:
-    return bool(image[0, 0] == image[-1, -1] and (image == image[0, 0]).all())
+    return bool(image.item(0) == image.item(-1) and (image == image[0, 0]).all())
 
 
 def compare_chips(first: Chip, second: Chip, judge: Judge) -> float:

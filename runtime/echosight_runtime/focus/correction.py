@@ -33,7 +33,7 @@ class Correction(NamedTuple):
 
 class Refocused(NamedTuple):
     image: ComplexArray
-    """Contiguous, and never the input's own memory."""
+    """Never the input's own memory."""
     phase: FloatArray
     """(azimuth blocks, range blocks, bins in rising frequency)."""
     rms_rad: float

@@ -44,13 +44,13 @@ class Versions(NamedTuple):
 
 def corrected_versions(aperture: Aperture, phases: FloatArray, shape: tuple[int, int]) -> Versions:
     """The aperture with each row of `phases` taken out."""
-    return Versions(*_observe(aperture, aperture.spectra, phases, phases, shape))
+    return Versions(*observe(aperture, aperture.spectra, phases, phases, shape))
 
 
 def given_versions(first: Aperture, second: Aperture, shape: tuple[int, int]) -> Versions:
     """Two images of one scene, tiled alike. The phase between them is measured, not known."""
     shared, later, phases, coherence = _match(first, second)
-    return Versions(*_observe(shared, later, np.zeros_like(phases), phases, shape), coherence)
+    return Versions(*observe(shared, later, np.zeros_like(phases), phases, shape), coherence)
 
 
 @kernel
@@ -86,7 +86,7 @@ def _match(first: Aperture, second: Aperture) -> tuple[Aperture, FloatArray, Flo
 
 
 @kernel
-def _observe(
+def observe(
     first: Aperture,
     later: FloatArray,
     corrections: FloatArray,

@@ -1,5 +1,6 @@
 """What the judge must say of a correction before it is accepted."""
 
+from itertools import compress
 from typing import Annotated, NamedTuple
 
 import msgspec
@@ -16,15 +17,18 @@ class Verdict(NamedTuple):
     """In squared coherence with the perfect image."""
 
 
-class Verdicts(NamedTuple):
-    """A verdict on every ordered pair of versions. Each array is (replaced, replacement)."""
+class Verdicts(msgspec.Struct, frozen=True):
+    """A verdict on every ordered pair of versions."""
 
-    probability: FloatArray
-    gain: FloatArray
+    table: FloatArray
+    """(2, replaced, replacement): the probabilities, and then the gains."""
+
+    @property
+    def probability(self) -> FloatArray:
+        return self.table[0]
 
     def on(self, replaced: int, replacement: int) -> Verdict:
-        pair = replaced, replacement
-        return Verdict(self.probability.item(pair), self.gain.item(pair))
+        return Verdict(*self.table[:, replaced, replacement].tolist())
 
 
 class Gate(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -33,14 +37,15 @@ class Gate(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     probability: Annotated[float, msgspec.Meta(ge=0, le=1)]
     gain: float
 
-    def passes(self, verdict: Verdict) -> bool:
-        return verdict.probability > self.probability and verdict.gain > self.gain
+    def passes(self, probability: float, gain: float) -> bool:
+        return probability > self.probability and gain > self.gain
 
     def choose(self, verdicts: Verdicts, incumbent: int) -> int | None:
         """Of the versions before `incumbent` that pass, the one that gains most over all."""
-        passing = [row for row in range(incumbent) if self.passes(verdicts.on(incumbent, row))]
-        gains = verdicts.gain.T.tolist()
-        return max(passing, key=lambda row: sum(gains[row]), default=None)
+        probabilities, gains = verdicts.table.tolist()
+        passing = map(self.passes, probabilities[incumbent], gains[incumbent])
+        totals = list(map(sum, zip(*gains, strict=True)))
+        return max(compress(range(incumbent), passing), key=totals.__getitem__, default=None)
 
 
 class Gates(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -40,9 +40,9 @@ class Judge:
     def weigh(self, features: FloatArray, evidence: FloatArray, trust: float = 1.0) -> Verdicts:
         features, evidence = np.asarray(features, np.float32), np.asarray(evidence, np.float32)
         has_gain = len(self.head[-1][1]) > GAIN
-        probability, gain = _weigh(features, evidence, self._layers, self.antisymmetric, trust)
-        # The paper's head gives only odds, so its margin stands in for the gain.
-        return Verdicts(probability, gain if has_gain else probability - 0.5)
+        return Verdicts(
+            _weigh(features, evidence, self._layers, self.antisymmetric, has_gain, trust)
+        )
 
     @cached_property
     def _layers(self) -> tuple[FloatArray, ...]:
@@ -55,8 +55,9 @@ def _weigh(
     evidence: FloatArray,
     layers: tuple[FloatArray, ...],
     antisymmetric: bool,
+    has_gain: bool,
     trust: float,
-) -> tuple[FloatArray, FloatArray]:
+) -> FloatArray:
     count, size = features.shape
     widest = 2 * size + evidence.shape[2]
     if not 2 * size <= len(layers[0]) - 1 <= widest:
@@ -64,7 +65,8 @@ def _weigh(
     for layer in layers:
         widest = max(widest, layer.shape[1])
     values, results = zeros(widest, np.float32), zeros(widest, np.float32)
-    log_odds, gain = zeros((count, count), np.float64), zeros((count, count), np.float64)
+    table = zeros((2, count, count), np.float64)
+    log_odds, gain = table[LOG_ODDS], table[GAIN]
     for first in range(count):
         for second in range(count):
             if antisymmetric and first == second:
@@ -83,8 +85,10 @@ def _weigh(
             if antisymmetric:
                 log_odds[second, first] -= results[LOG_ODDS]
                 gain[second, first] -= results[GAIN]
-    probability = zeros((count, count), np.float64)
     for first in range(count):
         for second in range(count):
-            probability[first, second] = 0.5 + 0.5 * np.tanh(log_odds[first, second] * trust / 2)
-    return probability, gain
+            margin = 0.5 * np.tanh(log_odds[first, second] * trust / 2)
+            table[0, first, second] = 0.5 + margin
+            if not has_gain:  # the paper's head gives only odds, so its margin stands in
+                gain[first, second] = margin
+    return table

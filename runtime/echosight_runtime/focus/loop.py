@@ -4,12 +4,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from echosight_runtime.arrays import ComplexArray
+from echosight_runtime.acceleration.compiled import kernel
+from echosight_runtime.acceleration.vector import zeros
+from echosight_runtime.arrays import Array, ComplexArray, FloatArray, IntArray
 from echosight_runtime.focus.aperture import Aperture
 from echosight_runtime.focus.comparison import image_versions
 from echosight_runtime.focus.correction import Correction
-from echosight_runtime.focus.estimators import Estimators
-from echosight_runtime.focus.evidence import corrected_versions
+from echosight_runtime.focus.estimators import Estimators, propose
+from echosight_runtime.focus.evidence import observe
 from echosight_runtime.focus.gate import Gate, Gates, Verdict
 from echosight_runtime.focus.judge import Judge
 from echosight_runtime.focus.phase import distance
@@ -19,6 +21,7 @@ MAX_ROUNDS = 3
 LARGE_STEP_RAD = 3.0  # after a smaller step, another round almost never finds more
 BRIGHT = 2.5  # times the power of the clutter
 UNTAPERED_BAND = 0.82
+_NO_PHASE = np.zeros(0, np.float32)
 
 
 @dataclass(frozen=True)
@@ -29,26 +32,24 @@ class Loop:
 
     def __call__(self, aperture: Aperture, gate: Gate) -> Correction | None:
         """The best correction of the aperture, or None if it is better left alone."""
-        accepted, remaining = None, aperture
+        accepted, remaining, taken, judge = None, aperture, _NO_PHASE, self.judge
         for rounds in range(1, MAX_ROUNDS + 1):
-            proposals = self.estimators(remaining)
-            kept = shortlist(remaining, proposals)
-            if not (incumbent := len(kept)):
+            estimators = self.estimators.for_kernels(remaining)
+            rows, phases, windows, evidence = _candidates(
+                aperture, taken, remaining.spectra, estimators, judge.window_px
+            )
+            if not (incumbent := len(rows)):
                 break
-            # The versions are the candidates, then the one to beat, and last the input.
-            phases = np.zeros((incumbent + (2 if accepted else 1), aperture.bins), np.float32)
-            phases[:incumbent] = proposals[kept]
-            if accepted:
-                phases[:-1] += accepted.phase
-            verdicts = self.judge(corrected_versions(aperture, phases, self.judge.window_px))
+            verdicts = judge.weigh(judge.embed(windows), evidence)
             best = gate.choose(verdicts, incumbent)
             if best is None:
                 break
-            method = accepted.method if accepted else self.estimators.names[kept[best]]
-            accepted = Correction(phases[best], method, *verdicts.on(-1, best), rounds)
-            if distance(phases[incumbent], accepted.phase, aperture.weight) < LARGE_STEP_RAD:
+            method = accepted.method if accepted else self.estimators.names[rows.item(best)]
+            taken = phases[best]
+            accepted = Correction(taken, method, *verdicts.on(-1, best), rounds)
+            if distance(phases[incumbent], taken, aperture.weight) < LARGE_STEP_RAD:
                 break
-            remaining = aperture.corrected(accepted.phase)
+            remaining = aperture.corrected(taken)
         return accepted
 
     def gate_for(self, aperture: Aperture) -> Gate:
@@ -63,3 +64,30 @@ class Loop:
     def weigh(self, before: ComplexArray, after: ComplexArray, phasors: ComplexArray) -> Verdict:
         """The verdict on two contiguous images that are known to differ only in their focus."""
         return self.judge(image_versions(before, after, phasors, self.judge.window_px)).on(0, 1)
+
+
+@kernel
+def _candidates(
+    aperture: Aperture,
+    taken: FloatArray,
+    spectra: FloatArray,
+    estimators: tuple[Array, Array, FloatArray],
+    window_px: tuple[int, int],
+) -> tuple[IntArray, FloatArray, FloatArray, FloatArray]:
+    """Which estimators' proposals are worth judging, and each version's phase, window and evidence.
+
+    `spectra` are the aperture's, less the phase `taken` out so far, which is empty at first.
+    The versions are the candidates, then the one to beat, and last the input.
+    """
+    weight, basis, band, brightness = aperture[1:]
+    remaining = Aperture(spectra, weight, basis, band, brightness)
+    proposals = propose(remaining, estimators[0], estimators[1], estimators[2])
+    rows = shortlist(remaining, proposals)
+    count = len(rows) + (2 if len(taken) else 1) if len(rows) else 0
+    phases = zeros((count, len(weight)), np.float32)
+    for version in range(min(len(rows) + 1, count)):
+        for index in range(len(weight)):
+            step = proposals[rows[version], index] if version < len(rows) else 0
+            phases[version, index] = step + (taken[index] if len(taken) else 0)
+    windows, evidence = observe(aperture, aperture.spectra, phases, phases, window_px)
+    return rows, phases, windows, evidence

@@ -9,7 +9,7 @@ from echosight_runtime.arrays import ComplexArray, FloatArray
 MAX_LINES = 64
 
 
-@kernel
+@gil_kernel
 def leans_left(image: ComplexArray) -> bool:
     """Whether the energy of a sample of the lines is centred before the middle of azimuth."""
     columns = zeros(image.shape[1], np.float32)
@@ -25,14 +25,12 @@ def leans_left(image: ComplexArray) -> bool:
 
 @kernel
 def mirror(source: ComplexArray, target: ComplexArray) -> None:
-    """Reverse azimuth, which may be in place."""
-    pixels, reversed_pixels = source.view(np.uint64), target.view(np.uint64)
-    line = zeros(source.shape[1], np.uint64)  # through a copy of whole pixels, it vectorises
+    """Fill `target` with `source`, reversed in azimuth."""
+    pixels, reversed_pixels = source.view(np.uint64), target.view(np.uint64)  # so it vectorises
+    last = source.shape[1] - 1
     for row in range(len(source)):
-        for column in range(len(line)):
-            line[column] = pixels[row, np.uintp(len(line) - 1 - column)]
-        for column in range(len(line)):
-            reversed_pixels[row, column] = line[column]
+        for column in range(last + 1):
+            reversed_pixels[row, column] = pixels[row, np.uintp(last - column)]
 
 
 @gil_kernel

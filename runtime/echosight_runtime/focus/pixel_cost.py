@@ -22,6 +22,7 @@ from echosight_runtime.acceleration.vector import (
     beside,
     load,
     logarithm,
+    split,
     spread,
     store,
     total,
@@ -118,13 +119,14 @@ def _image_cost(model: PixelModel, work: Workspace) -> float:
 
 @inner_no_alloc
 def line_log_sums(values: FloatArray, floor: float) -> Vector:
-    """The sum of log(values + floor) along each of a tile's lines."""
-    sums = spread(0)
-    for at in range(0, values.size, 4 * LANES):  # one logarithm serves a product of four
+    """The sum of log(values + floor) along each of a tile's lines, as the log of a product."""
+    product, exponents = spread(1), spread(0)
+    for at in range(0, values.size, 4 * LANES):  # four more factors cannot overflow
         first = (load(values, at) + floor) * (load(values, at + LANES) + floor)
         second = (load(values, at + 2 * LANES) + floor) * (load(values, at + 3 * LANES) + floor)
-        sums = sums + logarithm(first * second)
-    return sums
+        product, exponent = split(product * (first * second))
+        exponents = exponents + exponent
+    return logarithm(product) + exponents * np.log(2)
 
 
 @inner_no_alloc

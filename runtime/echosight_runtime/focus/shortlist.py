@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from echosight_runtime.acceleration.compiled import inner_no_alloc, kernel
+from echosight_runtime.acceleration.compiled import inner_no_alloc, stage
 from echosight_runtime.acceleration.tile import Tile, power, read
 from echosight_runtime.acceleration.tile_fft import form_image, set_factors
 from echosight_runtime.acceleration.vector import spread, total, zeros
@@ -19,7 +19,7 @@ DAZZLING = 10.0  # times the power of the clutter
 MIN_SHARPENING = 1.15
 
 
-@kernel
+@stage
 def shortlist(aperture: Aperture, proposals: FloatArray) -> IntArray:
     """The rows of `proposals` that sharpen the tiles, and differ from zero and from each other."""
     spectra, weight = aperture.spectra, aperture.weight

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from echosight_runtime.acceleration.compiled import kernel
-from echosight_runtime.arrays import Array, FloatArray
+from echosight_runtime.acceleration.compiled import inner_no_alloc, kernel
+from echosight_runtime.arrays import Array, FloatArray, IntArray
 from echosight_runtime.recognition.regions import Region
-
-_DIGIT_BITS = 11
 
 
 def for_kernels(amplitude: Array) -> FloatArray:
     """The one kind of array that kernels are compiled for."""
-    return np.require(amplitude, np.float32, ["C", "W"])
+    if amplitude.dtype == np.float32 and amplitude.flags.carray:
+        return amplitude
+    return np.array(amplitude, np.float32, order="C")
 
 
 def clutter_level(amplitude: Array) -> float:
@@ -21,27 +21,37 @@ def clutter_level(amplitude: Array) -> float:
 
 @kernel
 def level_in(amplitude: FloatArray, region: Region) -> float:
-    """Positive floats sort as their bits do, so the median is found a digit at a time.
+    """Positive floats sort as their bits do, so the median is found by halving a range of those.
 
-    numba's own median takes nine times as long, which would be half of the time to name a chip.
+    Counting vectorises. numba's own median would take half of the time to name a chip.
     """
     top, left, height, width = region
-    values, count = np.zeros(height * width + 1, np.float32), np.uint64(0)
-    for row in range(top, top + height):
-        for value in amplitude[row, left : left + width]:
-            values[count] = value
-            count += np.uint64(value > 0)
-    keys, rank = values.view(np.uint32), int(count) // 2
-    for shift in range(31 - _DIGIT_BITS, -_DIGIT_BITS, -_DIGIT_BITS):
-        tally, digit = np.zeros(2**_DIGIT_BITS, np.int32), 0
-        for key in keys[:count]:
-            tally[(key >> max(shift, 0)) & (2**_DIGIT_BITS - 1)] += 1
-        while count and rank >= tally[digit]:
-            rank, digit = rank - tally[digit], digit + 1
-        candidates, count = keys[:count], np.uint64(0)
-        for key in candidates:
-            keys[count] = key
-            count += np.uint64((key >> max(shift, 0)) & (2**_DIGIT_BITS - 1) == digit)
-        if count < 2:
-            break
-    return float(values[0]) if count else 0.0
+    keys, bits = np.empty(height * width, np.int32), amplitude.view(np.int32)
+    for row in range(height):
+        source, target = bits[top + row, left:], keys[row * width :]
+        for column in range(width):
+            target[column] = source[column]
+    low, high = 1, 2**31 - 1  # the median is at least `low`, and less than `high`
+    below = _count_below(keys, low)
+    if below == len(keys):
+        return 0.0
+    rank = below + (len(keys) - below) // 2
+    while below < rank and high - low > 1:
+        middle = (low + high) // 2
+        count = _count_below(keys, middle)
+        if count <= rank:
+            low, below = middle, count
+        else:
+            high = middle
+    median = np.int32(high)
+    for index in range(len(keys)):
+        median = min(median, keys[index] if keys[index] >= np.int32(low) else np.int32(high))
+    return float(np.int32(median).view(np.float32))
+
+
+@inner_no_alloc
+def _count_below(keys: IntArray, bound: int) -> int:
+    count, narrow = np.int32(0), np.int32(bound)
+    for index in range(len(keys)):
+        count = np.int32(count + np.int32(keys[index] < narrow))
+    return int(count)

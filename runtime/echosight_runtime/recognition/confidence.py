@@ -4,12 +4,12 @@ One gives the probability that a chip is of an enrolled class. The other gives t
 that its nearest class is then the right one. Their weights are a bundle's `calibration`.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from echosight_runtime.acceleration.compiled import gil_kernel, inner_no_alloc, kernel
-from echosight_runtime.arrays import FloatArray, IntArray
+from echosight_runtime.acceleration.compiled import gil_kernel, inner, inner_no_alloc, kernel
+from echosight_runtime.arrays import Array, FloatArray, IntArray
 from echosight_runtime.recognition.head import (
     Head,
     Views,
@@ -52,13 +52,11 @@ class Predictors(NamedTuple):
 PREDICTORS = len(Predictors._fields)
 
 
-class ClassStatistics(NamedTuple):
-    """An entry for each class."""
+STATISTICS = np.dtype([(name, float) for name in ("examples", "gain", "spacing", "gap")])
+"""Of one class."""
 
-    examples: FloatArray
-    gains: FloatArray
-    spacings: FloatArray
-    gaps: FloatArray
+Answer = tuple[int, int, float, float]
+"""A chip's row of `Matches`: its class and view, and its two probabilities."""
 
 
 class Matches(NamedTuple):
@@ -71,7 +69,7 @@ class Matches(NamedTuple):
 
     def probabilities(self, calibration: FloatArray) -> FloatArray:
         """That it is of an enrolled class, and that its nearest class is then the right one."""
-        return _logistic(self.predictors, calibration.reshape(PREDICTORS, 2))
+        return _all_chances(self.predictors, calibration.ravel())
 
 
 class Classifier:
@@ -82,23 +80,35 @@ class Classifier:
 
         given: how many of the views may be named as the most similar; by default, all.
         """
-        self._given = given or len(views.classes)
         between = squared_distances(views.features, views.features)
         head = self.head = Head(views, between)
         apart = np.where(views.owners[:, None] != views.owners, between, np.inf)
         same = views.classes[:, None] == views.classes
         spacings = _typical(np.where(same, apart, np.inf).min(1), views, 0.7 * head.scale)
         gaps = _typical(np.where(same, np.inf, apart).min(1), views, 0.9 * head.scale)
-        self._statistics = ClassStatistics(head.sizes.astype(float), head.gains, spacings, gaps)
+        statistics = np.array(
+            list(zip(head.sizes, head.gains, spacings, gaps, strict=True)), STATISTICS
+        )
         # An enrolled class may itself be bare ground, such as water.
         to_ground = squared_distances(ground, views.features)
         distinct = to_ground.min(1) > 0.6 * spacings[views.classes[to_ground.argmin(1)]]
-        self._references = np.concatenate([views.features, ground[distinct]], dtype=np.float32)
+        references = np.concatenate([views.features, ground[distinct]], dtype=np.float32)
+        self._fitted = (
+            references,
+            given or len(views.classes),
+            head.weights,
+            head.decay,
+            head.scale,
+            views.classes,
+            statistics,
+        )
 
     def __call__(self, features: FloatArray) -> Matches:
-        head, features = self.head, np.ascontiguousarray(features, np.float32)
-        fitted = (head.weights, head.decay, head.scale, head.views.classes, self._statistics)
-        return Matches(*_match(features, self._references, self._given, *fitted))
+        return Matches(*_match_all(np.ascontiguousarray(features, np.float32), self._fitted))
+
+    def answer(self, features: FloatArray, calibration: FloatArray) -> Answer:
+        """For one chip's contiguous float32 features, and a flat calibration."""
+        return _answer(features, self._fitted, calibration)
 
 
 def _typical(distances: FloatArray, views: Views, default: float) -> FloatArray:
@@ -111,44 +121,58 @@ def _typical(distances: FloatArray, views: Views, default: float) -> FloatArray:
     return np.exp((sums + 8 * overall) / (sizes + 8))
 
 
-@gil_kernel
-def _logistic(predictors: FloatArray, weights: FloatArray) -> FloatArray:
-    chances = np.empty((len(predictors), 2))
-    for chip in range(len(predictors)):
-        for question in range(2):
-            odds = 0.0
-            for index in range(PREDICTORS):
-                odds += predictors[chip, index] * weights[index, question]
-            chances[chip, question] = 0.5 + 0.5 * np.tanh(odds / 2)
-    return chances
+@kernel
+def _answer(features: FloatArray, fitted: tuple[Any, ...], calibration: FloatArray) -> Answer:
+    predictors = np.empty(PREDICTORS)
+    best, view = _match(features, fitted, predictors)
+    known, right = _chances(predictors, calibration)
+    return best, view, known, right
 
 
 @kernel
-def _match(
-    features: FloatArray,
-    references: FloatArray,
-    given: int,
-    weights: FloatArray,
-    decay: float,
-    scale: float,
-    classes: IntArray,
-    statistics: ClassStatistics,
+def _match_all(
+    features: FloatArray, fitted: tuple[Any, ...]
 ) -> tuple[IntArray, IntArray, FloatArray]:
     """Chip by chip, so that no result depends on the rest of its batch."""
     guesses, views = np.zeros(len(features), np.intp), np.zeros(len(features), np.intp)
     table = np.empty((len(features), PREDICTORS))
     for chip in range(len(features)):
-        distances = distances_from(features[chip], references)
-        scores = class_scores(distances.reshape(1, -1), weights, decay)[0]
-        best = guesses[chip] = scores.argmax()
-        predictors = _predictors(best, distances, classes, scores, scale, statistics)
-        for index in range(PREDICTORS):
-            table[chip, index] = predictors[index]
-        least = np.float32(2 * FARTHEST)
-        for row in range(given):
-            if classes[row] == best and distances[row] < least:
-                views[chip], least = row, distances[row]
+        guesses[chip], views[chip] = _match(features[chip], fitted, table[chip])
     return guesses, views, table
+
+
+@gil_kernel
+def _all_chances(predictors: FloatArray, calibration: FloatArray) -> FloatArray:
+    chances = np.empty((len(predictors), 2))
+    for chip in range(len(predictors)):
+        chances[chip, 0], chances[chip, 1] = _chances(predictors[chip], calibration)
+    return chances
+
+
+@inner_no_alloc
+def _chances(predictors: FloatArray, calibration: FloatArray) -> tuple[float, float]:
+    known = right = 0.0
+    for index in range(PREDICTORS):
+        known += predictors[index] * calibration[2 * index]
+        right += predictors[index] * calibration[2 * index + 1]
+    return 0.5 + 0.5 * np.tanh(known / 2), 0.5 + 0.5 * np.tanh(right / 2)
+
+
+@inner
+def _match(features: FloatArray, fitted: tuple[Any, ...], row: FloatArray) -> tuple[int, int]:
+    """One chip's class, and the most similar view of that. Its predictors go in `row`."""
+    references, given, weights, decay, scale, classes, statistics = fitted
+    distances = distances_from(features, references)
+    scores = class_scores(distances.reshape(1, -1), weights, decay)[0]
+    best = scores.argmax()
+    predictors = _predictors(best, distances, classes, scores, scale, statistics)
+    for index in range(PREDICTORS):
+        row[index] = predictors[index]
+    view, least = 0, np.float32(2 * FARTHEST)
+    for index in range(given):
+        if classes[index] == best and distances[index] < least:
+            view, least = index, distances[index]
+    return best, view
 
 
 @inner_no_alloc
@@ -158,7 +182,7 @@ def _predictors(
     classes: IntArray,
     scores: FloatArray,
     scale: float,
-    statistics: ClassStatistics,
+    statistics: Array,
 ) -> Predictors:
     """distances: to each view, and then to each window of bare ground."""
     own = rival = ground = FARTHEST
@@ -173,8 +197,8 @@ def _predictors(
         ground = min(ground, distances[index])
     for index in range(len(scores)):
         if index != best:
-            second_score = max(second_score, scores[index] / statistics.gains[index])
-    score, examples = scores[best] / statistics.gains[best], statistics.examples[best]
+            second_score = max(second_score, scores[index] / statistics[index].gain)
+    score, examples = scores[best] / statistics[best].gain, statistics[best].examples
     own, log_examples = max(own, 0.05 * scale), np.log(min(examples, 50))
     return Predictors(
         constant=1.0,
@@ -184,8 +208,8 @@ def _predictors(
         score=score,
         lead=score - second_score,
         distance_to_scale=np.log(own / scale),
-        distance_to_spacing=np.log(own / statistics.spacings[best]),
-        distance_to_gap=np.log(own / statistics.gaps[best]),
+        distance_to_spacing=np.log(own / statistics[best].spacing),
+        distance_to_gap=np.log(own / statistics[best].gap),
         rival_to_distance=(len(scores) > 1) * np.log(max(rival, 0.05 * scale) / own),
         ground_to_distance=min(np.log(max(ground, 0.01) / own), 0.25),
         remoteness=max(np.log(mean / scale + 1e-3), 0.0),

@@ -1,7 +1,6 @@
 """The ways in which a chip is cut before it is compared with a gallery of tight boxes."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,9 +16,7 @@ LARGER = 1.3  # in both sides, for a chip to be cut down to an example's shape
 BOX_GROWTHS = (1.0, 1.35, 1.8)
 
 
-class Crop(NamedTuple):
-    framing: Framing
-    box: Region | None
+Crop = tuple[Framing, Region | None]
 
 
 class Cropper:
@@ -35,16 +32,16 @@ class Cropper:
         """The chip as it is, and then any closer views. Its best match among them counts."""
         framing = self._framing
         if framing.field_px is not None:
-            return [Crop(framing, box)]
+            return [(framing, box)]
         if box is not None:
-            return [Crop(framing, grown(box, each, amplitude.shape)) for each in self._growths]
+            return [(framing, grown(box, each, amplitude.shape)) for each in self._growths]
         smaller = [shape for shape in self._shapes if _exceeds(amplitude, shape)]
         if not smaller or (
             not _exceeds(amplitude, self._largest) and fills_its_chip(amplitude, framing.ceiling)
         ):
-            return [Crop(framing, None)]
+            return [(framing, None)]
         fields = [None, *((rows, columns) for rows, columns in smaller)]
-        return [Crop(framing.with_field(field), None) for field in fields]
+        return [(framing.with_field(field), None) for field in fields]
 
 
 def _exceeds(amplitude: FloatArray, shape: Sequence[float]) -> bool:

@@ -106,19 +106,23 @@ def _centroid(
     amplitude: FloatArray, row: float, column: float, height: float, width: float, bright: float
 ) -> tuple[float, float]:
     """Shift (row, column) to the centroid of the bright pixels within the given radii."""
+    zero, one, per_bright = np.float32(0), np.float32(1), np.float32(1 / max(bright, 1e-30))
     for _ in range(3):
         total = row_sum = column_sum = 0.0
         left = max(0, int(column - width))
+        first, per_pixel = np.float32((left - column) / width), np.float32(1 / width)
         for y in range(max(0, int(row - height)), min(len(amplitude), int(row + height) + 2)):
             pixels = amplitude[y, left : int(column + width) + 2]
-            room = 1 - ((y - row) / height) ** 2
-            for x in range(len(pixels)):
-                if pixels[x] > bright:
-                    reach = min(max(3 * (room - ((left + x - column) / width) ** 2), 0.0), 1.0)
-                    weight = reach * min(pixels[x] / bright - 1, 0.7)
-                    total += weight
-                    row_sum += weight * y
-                    column_sum += weight * (left + x)
+            room, weights, moment = np.float32(1 - ((y - row) / height) ** 2), zero, zero
+            for x in range(len(pixels)):  # in single precision throughout, so that it vectorises
+                place = np.float32(np.int32(x))
+                across = first + place * per_pixel
+                reach = min(max(np.float32(3) * (room - across * across), zero), one)
+                weight = reach * min(max(pixels[x] * per_bright - one, zero), np.float32(0.7))
+                weights, moment = weights + weight, moment + weight * place
+            total += weights
+            row_sum += weights * y
+            column_sum += moment + weights * left
         if total > 0:
             row, column = row_sum / total, column_sum / total
     return row, column

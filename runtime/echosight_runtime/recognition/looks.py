@@ -9,7 +9,7 @@ import numpy as np
 
 from echosight_runtime.acceleration.compiled import gil_kernel
 from echosight_runtime.arrays import FloatArray, IntArray
-from echosight_runtime.recognition.confidence import Classifier, Matches
+from echosight_runtime.recognition.confidence import Answer, Classifier, Matches
 from echosight_runtime.recognition.head import Views, distances_from
 from echosight_runtime.recognition.window import Framing
 
@@ -85,12 +85,21 @@ class LookClassifier:
         features, (real, *others) = np.ascontiguousarray(features, np.float32), self._classifiers
         if not others:
             return real(features)
-        looks = _nearest_looks(features, self._real, self._rendered)
+        looks = np.array([_nearest_look(row, self._real, self._rendered) for row in features])
         if len(chosen := set(looks.tolist())) == 1:
             return self._matched(chosen.pop(), features)
         parts = [self._matched(look, features[looks == look]) for look in sorted(chosen)]
         order = looks.argsort(kind="stable").argsort()
         return Matches(*(np.concatenate(column)[order] for column in zip(*parts, strict=True)))
+
+    def answer(self, features: FloatArray, calibration: FloatArray, look: int = -1) -> Answer:
+        """As `Classifier.answer`. `look` is 0 for the real one, or -1 to take the nearest."""
+        if len(self._classifiers) == 1:
+            look = 0
+        elif look < 0:
+            look = _nearest_look(features, self._real, self._rendered)
+        best, view, known, right = self._classifiers[look].answer(features, calibration)
+        return best, self._real_views.item(view) if look else view, known, right
 
     def _matched(self, look: int, features: FloatArray) -> Matches:
         matches = self._classifiers[look](features)
@@ -98,13 +107,11 @@ class LookClassifier:
 
 
 @gil_kernel
-def _nearest_looks(features: FloatArray, real: FloatArray, others: FloatArray) -> IntArray:
+def _nearest_look(features: FloatArray, real: FloatArray, others: FloatArray) -> int:
     """0 for the real look. others: (looks, examples, features)."""
-    looks = np.zeros(len(features), np.intp)
-    for chip in range(len(features)):
-        least = distances_from(features[chip], real).min() / NEARER
-        for look in range(len(others)):
-            distance = distances_from(features[chip], others[look]).min()
-            if distance < least:
-                looks[chip], least = 1 + look, distance
-    return looks
+    nearest, least = 0, distances_from(features, real).min() / NEARER
+    for look in range(len(others)):
+        distance = distances_from(features, others[look]).min()
+        if distance < least:
+            nearest, least = 1 + look, distance
+    return nearest

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from echosight_runtime.arrays import FloatArray, IntArray
@@ -55,20 +55,13 @@ class Extractor:
         return with_layout(self.embed(windows), windows, framing)
 
 
-class Query(NamedTuple):
+class Query(msgspec.Struct):
     """A chip, ready for the extractor."""
 
     windows: list[FloatArray]
     """One for each way of cropping it."""
     refusal: str | None
     """Any reason that it cannot be named, whatever it looks like."""
-
-
-class _Answer(NamedTuple):
-    confidence: float
-    known: float
-    nearest: int
-    view: int
 
 
 class Embedded(NamedTuple):
@@ -130,7 +123,7 @@ class Recogniser:
             raise InputError("the gallery has no classes to name; it was taught only where to look")
         self.framing, self.extractor = gallery.framing, extractor
         self.facts, self._spacing_m = gallery.sensor.facts(), gallery.sensor.spacing_m
-        self.names = list(gallery.classes)
+        self.names, self._calibration = list(gallery.classes), extractor.calibration.ravel()
         given, learned = _features(gallery, extractor)
         views, others, ground = Embedded.of(gallery.examples, self.framing, given)
         self._ids = [gallery.examples[owner].id for owner in views.owners]
@@ -148,27 +141,23 @@ class Recogniser:
     def name(self, queries: Sequence[Query], embed: Embed) -> list[Prediction]:
         """Of several chips at once: threads pay for every hand-over of the GIL."""
         windows = np.array([window for query in queries for window in query.windows])
-        matches = self._classifier(with_layout(embed(windows[:, None]), windows, self.framing))
-        chances = matches.probabilities(self.extractor.calibration).tolist()
-        rows = zip(chances, matches.classes.tolist(), matches.views.tolist(), strict=True)
-        answers = (
-            _Answer(_in_service(known) * right, known, *match) for (known, right), *match in rows
-        )
-        return [
-            self._prediction(max(islice(answers, len(query.windows))), query.refusal)
-            for query in queries
-        ]
+        features = with_layout(embed(windows[:, None]), windows, self.framing)
+        predictions, start = [], 0
+        for query in queries:
+            rows = range(start, start + len(query.windows))
+            predictions.append(self._prediction(features, rows, query.refusal))
+            start = rows.stop
+        return predictions
 
     def failure(self, error: str) -> Prediction:
         return Prediction(None, self.names[0], 0.0, reason=error, error=error)
 
     def query(self, chip: Chip, pixels: Pixels) -> Query:
         amplitude, box = at_spacing(chip, pixels, self._spacing_m)
-        cuts = [
-            window_and_field(amplitude, crop.framing, self.extractor.side, crop.box)
-            for crop in self._cropper.crops(amplitude, box)
-        ]
-        (_, field), refusal = cuts[-1], None
+        windows, refusal = [], None
+        for framing, part in self._cropper.crops(amplitude, box):
+            window, field = window_and_field(amplitude, framing, self.extractor.side, part)
+            windows.append(window)
         if _is_flat(field):
             refusal = "the chip is empty"
         elif pixels.misstated:
@@ -184,16 +173,21 @@ class Recogniser:
                 f"scale is not {chip.scale or 'amplitude'!r}; if so, state amplitude, power or "
                 "decibels"
             )
-        return Query([window for window, _ in cuts], refusal)
+        return Query(windows, refusal)
 
-    def _prediction(self, answer: _Answer, refusal: str | None) -> Prediction:
-        nearest, example = self.names[answer.nearest], self._ids[answer.view]
+    def _prediction(self, features: FloatArray, rows: range, refusal: str | None) -> Prediction:
+        """From the surest of a chip's rows of features."""
+        answers = []
+        for row in rows:
+            best, view, known, right = self._classifier.answer(features[row], self._calibration)
+            answers.append((_in_service(known) * right, known, best, view))
+        confidence, known, best, view = max(answers)
+        nearest, example = self.names[best], self._ids[view]
         if refusal:
             return Prediction(None, nearest, 0.0, example, refusal)
-        if answer.known < MIN_KNOWN:
-            reason = "unlike every enrolled class"
-            return Prediction(None, nearest, answer.confidence, example, reason)
-        return Prediction(nearest, nearest, answer.confidence, example)
+        if known < MIN_KNOWN:
+            return Prediction(None, nearest, confidence, example, "unlike every enrolled class")
+        return Prediction(nearest, nearest, confidence, example)
 
 
 def _in_service(known: float) -> float:

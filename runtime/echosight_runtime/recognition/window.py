@@ -4,11 +4,13 @@ Amplitudes are (range, azimuth) with shadows pointing up, and zero where there i
 """
 
 import math
+from functools import lru_cache
 
 import msgspec
 import numpy as np
 
 from echosight_runtime.acceleration.compiled import gil_kernel, inner, kernel, stage
+from echosight_runtime.acceleration.vector import LANES, load, logarithm, store, where_above, zeros
 from echosight_runtime.arrays import Array, FloatArray
 from echosight_runtime.recognition.clutter import for_kernels, level_in
 from echosight_runtime.recognition.locating import ANYWHERE, Field, Point, place_field
@@ -35,8 +37,7 @@ class Framing(msgspec.Struct, frozen=True, omit_defaults=True):
     """Whether the direction of range is unknown, so that shadows may point any way."""
 
     def field_for(self, amplitude: Array) -> Field:
-        rows, columns = self.field_px or amplitude.shape
-        return Field(max(1, round(rows)), max(1, round(columns)), self.object_row, self.bright)
+        return _field(self, *(self.field_px or amplitude.shape))
 
     def with_field(self, field_px: tuple[float, float] | None) -> "Framing":
         return msgspec.structs.replace(self, field_px=field_px)
@@ -45,6 +46,11 @@ class Framing(msgspec.Struct, frozen=True, omit_defaults=True):
     def bright(self) -> float:
         """The amplitude whose tone is halfway from the clutter's to the ceiling's."""
         return math.sqrt((1 + SPECKLE_FLOOR) * (self.ceiling + SPECKLE_FLOOR)) - SPECKLE_FLOOR
+
+
+@lru_cache(maxsize=64)
+def _field(framing: Framing, rows: float, columns: float) -> Field:
+    return Field(max(1, round(rows)), max(1, round(columns)), framing.object_row, framing.bright)
 
 
 def cut_window(
@@ -127,21 +133,25 @@ def _tones(
 ) -> FloatArray:
     """The region's tones, in the middle of (height, width). Missing data become plain clutter."""
     top, left, rows, columns = region
-    tones, level = np.zeros((height, width), np.float32), level_in(amplitude, region)
+    padded, level = zeros(height * width + LANES, np.float32), level_in(amplitude, region)
+    tones = padded[: height * width].reshape(height, width)
     # Zeros inside a picture are deep shadow; only whole lines of them are missing data.
-    gains = np.zeros(columns, np.float32)
+    filled = zeros(columns, np.float32)
     for row in range(rows):
-        for column, value in enumerate(amplitude[top + row, left : left + columns]):
-            gains[column] = max(gains[column], np.float32(value > 0))
-    gain, floor = np.float32(_tone_gain(ceiling)), np.float32(SPECKLE_FLOOR)
+        line = amplitude[top + row, left:]
+        for column in range(columns):
+            filled[column] = max(filled[column], np.float32(line[column] > 0))
+    per_level, floor = np.float32(1 / max(level, 1e-38)), np.float32(SPECKLE_FLOOR)
     for row in range(rows):
         line = amplitude[top + row, left : left + columns]
-        toned = tones[(height - rows) // 2 + row, (width - columns) // 2 :]
+        raised = tones[(height - rows) // 2 + row, (width - columns) // 2 :]
         for column in range(columns if line.any() else 0):
-            clipped = min(line[column] / np.float32(level), np.float32(ceiling))
-            toned[column] = (
-                np.log((clipped + floor) / (floor + np.float32(1))) * gain * gains[column]
-            )
+            clipped = min(line[column] * per_level, np.float32(ceiling))
+            raised[column] = (clipped + floor) / (floor + np.float32(1)) * filled[column]
+    gain = _tone_gain(ceiling)
+    for at in range(0, height * width, LANES):
+        values = load(padded, at)
+        store(padded, at, where_above(values, 0, logarithm(values) * gain, 0))
     return tones
 
 

@@ -5,12 +5,18 @@ from typing import Protocol
 
 import numpy as np
 
-from echosight_runtime.arrays import FloatArray
+from echosight_runtime.acceleration.compiled import stage
+from echosight_runtime.acceleration.vector import zeros
+from echosight_runtime.arrays import Array, FloatArray
 from echosight_runtime.errors import InputError
 from echosight_runtime.focus.aperture import Aperture
-from echosight_runtime.focus.estimators.likelihood import Likelihood, most_probable
+from echosight_runtime.focus.estimators.likelihood import (
+    Likelihood,
+    likelihood_records,
+    most_probable,
+)
 from echosight_runtime.focus.estimators.map_drift import MapDrift
-from echosight_runtime.focus.estimators.pga import PhaseGradient
+from echosight_runtime.focus.estimators.pga import PhaseGradient, gradient_records, phase_gradient
 from echosight_runtime.focus.pixel_cost import MIXED, POINTS, SHADOWS
 
 
@@ -29,21 +35,25 @@ ESTIMATORS: dict[str, Estimator] = {
     "map-drift": MapDrift(),
 }
 DEFAULT_ESTIMATORS = ("likelihood", "shadow", "quadratic", "pga")
+_NO_PROPOSALS = np.zeros((0, 0), np.float32)
 
 
 class Estimators:
     """Estimators that propose together. Iterating gives their names, in the order of their rows.
 
-    The likelihoods come first, by falling number of terms, and share one search.
-    Of two proposals that are alike, the judge sees only the earlier.
+    The likelihoods come first, by falling number of terms, and share one search. Then come the
+    phase gradients, and last any that are written in numpy. Of two proposals that are alike, the
+    judge sees only the earlier.
     """
 
     def __init__(self, estimators: Mapping[str, Estimator]) -> None:
         found = [(name, each) for name, each in estimators.items() if isinstance(each, Likelihood)]
         likelihoods = dict(sorted(found, key=lambda pair: -pair[1].terms))
-        others = {name: each for name, each in estimators.items() if name not in likelihoods}
-        self.names = (*likelihoods, *others)
-        self._likelihoods = tuple(each.plain() for each in likelihoods.values())
+        gradients = {n: each for n, each in estimators.items() if isinstance(each, PhaseGradient)}
+        others = {n: each for n, each in estimators.items() if n not in likelihoods | gradients}
+        self.names = (*likelihoods, *gradients, *others)
+        self._likelihoods = likelihood_records(likelihoods.values())
+        self._gradients = gradient_records(gradients.values())
         self._others = tuple(others.values())
 
     def __iter__(self) -> Iterator[str]:
@@ -51,12 +61,32 @@ class Estimators:
 
     def __call__(self, aperture: Aperture) -> FloatArray:
         """(estimators, bins): the phase that each proposes."""
-        proposals = np.empty((len(self.names), aperture.bins), np.float32)
-        if self._likelihoods:
-            most_probable(aperture, self._likelihoods, proposals)
-        for row, estimate in enumerate(self._others, len(self._likelihoods)):
-            proposals[row] = estimate(aperture)
-        return proposals
+        return propose(aperture, *self.for_kernels(aperture))
+
+    def for_kernels(self, aperture: Aperture) -> tuple[Array, Array, FloatArray]:
+        """What `propose` takes. The estimators that no kernel can call are run now."""
+        given = _NO_PROPOSALS
+        if self._others:
+            given = np.array([estimate(aperture) for estimate in self._others], np.float32)
+            given = given.reshape(len(self._others), aperture.bins)
+        return self._likelihoods, self._gradients, given
+
+
+@stage
+def propose(
+    aperture: Aperture, likelihoods: Array, gradients: Array, given: FloatArray
+) -> FloatArray:
+    first, second, bins = len(likelihoods), len(likelihoods) + len(gradients), len(aperture.weight)
+    proposals = zeros((second + len(given), bins), np.float32)
+    most_probable(aperture, likelihoods, proposals)
+    for row in range(first, len(proposals)):
+        if row < second:
+            phase = phase_gradient(aperture.spectra, aperture.weight, gradients[row - first])
+        else:
+            phase = given[row - second]
+        for index in range(bins):
+            proposals[row, index] = phase[index]
+    return proposals
 
 
 def named_estimators(names: Sequence[str] | None) -> Estimators:

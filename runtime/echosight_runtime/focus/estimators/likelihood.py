@@ -1,12 +1,13 @@
 """Autofocus as the most probable smooth phase, given a model of how sharp pixels are spread."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
 from echosight_runtime.acceleration.compiled import inner_no_alloc, kernel
 from echosight_runtime.acceleration.vector import zeros
-from echosight_runtime.arrays import FloatArray
+from echosight_runtime.arrays import Array, FloatArray
 from echosight_runtime.focus.aperture import TERMS, Aperture
 from echosight_runtime.focus.estimators.descent import compose, descend
 from echosight_runtime.focus.pixel_cost import PixelModel, Workspace, new_workspace, pixel_cost
@@ -23,27 +24,32 @@ class Likelihood(NamedTuple):
     decay: float = 1.7
     """The prior expects the k-th term to hold about PRIOR_RAD / k ** decay radians."""
 
-    def plain(self) -> tuple[Any, ...]:
-        """As bare tuples, whose types numba recognises in a fraction of the time."""
-        return tuple(self.model), self.terms, self.decay
-
     def __call__(self, aperture: Aperture) -> FloatArray:
         phases = np.empty((1, aperture.bins), np.float32)
-        most_probable(aperture, (self.plain(),), phases)
+        most_probable(aperture, likelihood_records([self]), phases)
         return phases[0]
 
 
+def likelihood_records(likelihoods: Iterable[Likelihood]) -> Array:
+    """One array, so that a single compiled kernel serves any number of them."""
+    fields = [*PixelModel.__annotations__.items(), ("terms", int), ("decay", float)]
+    return np.array([(*each.model, each.terms, each.decay) for each in likelihoods], fields)
+
+
 @kernel
-def most_probable(aperture: Aperture, likelihoods: tuple[Any, ...], phases: FloatArray) -> None:
-    """Write a row of `phases` for each `Likelihood.plain()`, which go from most terms to fewest.
+def most_probable(aperture: Aperture, likelihoods: Array, phases: FloatArray) -> None:
+    """Write a row of `phases` for each of the records, which go from most terms to fewest.
 
     Only the simplest searches. Each of the others starts where the next simpler one ended.
     """
     work = new_workspace(len(aperture.weight))
     coefficients, precision = zeros(TERMS, np.float32), zeros(TERMS, np.float32)
     for row in range(len(likelihoods) - 1, -1, -1):
-        fields, terms, decay = likelihoods[row]
-        model, phase = PixelModel(*fields), phases[row]
+        each, phase = likelihoods[row], phases[row]
+        terms, decay = each.terms, each.decay
+        model = PixelModel(
+            each.point_tail, each.point_floor, each.area_tail, each.area_floor, each.area_passes
+        )
         for term in range(terms):
             # Oversampled pixels repeat one another, so they weigh less against the prior.
             precision[term] = 0.6 / aperture.band * (term + 1.0) ** (2 * decay) / PRIOR_RAD**2

@@ -1,6 +1,7 @@
 """Phase gradient autofocus (Wahl, Eichel, Ghiglia and Jakowatz, 1994)."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from echosight_runtime.acceleration.tile_fft import (
     transform,
 )
 from echosight_runtime.acceleration.vector import LANES, lane_of, spread, total, where_above, zeros
-from echosight_runtime.arrays import FloatArray
+from echosight_runtime.arrays import Array, FloatArray
 from echosight_runtime.focus.aperture import Aperture
 from echosight_runtime.focus.phase import without_shift
 
@@ -37,23 +38,27 @@ class PhaseGradient(NamedTuple):
     """How many lines of each tile count: those whose peaks stand out most."""
 
     def __call__(self, aperture: Aperture) -> FloatArray:
-        return _phase_gradient(aperture.spectra, aperture.weight, self)
+        return phase_gradient(aperture.spectra, aperture.weight, gradient_records([self])[0])
+
+
+def gradient_records(gradients: Iterable[PhaseGradient]) -> Array:
+    """One array, so that a single compiled kernel serves any number of them."""
+    return np.array(list(map(tuple, gradients)), list(PhaseGradient.__annotations__.items()))
 
 
 @kernel
-def _phase_gradient(spectra: FloatArray, weight: FloatArray, settings: PhaseGradient) -> FloatArray:
-    iterations, widest, narrowest_px, weighted, max_tiles, lines = settings
-    bins = len(weight)
+def phase_gradient(spectra: FloatArray, weight: FloatArray, settings: PhaseGradient) -> FloatArray:
+    bins, iterations, widest = len(weight), settings.iterations, settings.widest
     plan, centring = new_plan(bins), zeros((1, 2, LANES), np.float32)
     phase = zeros(bins, np.float32)
-    narrowing = min(1.0, narrowest_px / (widest * bins))
+    narrowing = min(1.0, settings.narrowest_px / (widest * bins))
     for iteration in range(iterations):
         reach = integer(widest * bins * narrowing ** (iteration / (iterations - 1)) / 2 + 1e-9)
         set_factors(phase, plan.factors)
         steps = zeros((bins, 2, LANES), np.float32)
-        for index in range(min(len(spectra), max_tiles)):
+        for index in range(min(len(spectra), settings.max_tiles)):
             form_image(spectra[index], plan)
-            _window_peaks(plan.tile, reach, weighted, lines, centring)
+            _window_peaks(plan.tile, reach, settings.weighted, settings.lines, centring)
             transform(plan.tile, plan.spare, plan.forward)
             last, factors = read(plan.tile, bins - 1), read(centring, 0)
             for row in range(bins):

@@ -122,7 +122,7 @@ def _whole_aperture(scene: Scene, rival: PhaseError, loop: Loop) -> Estimate | N
     gate = loop.gate_for(scene.aperture)
     if error.loss > PLAIN_LOSS:
         gate = FAVOURED if gain_nats > OVERWHELMING_NATS else loop.gates.usual
-    if not gate.passes(verdict):
+    if not gate.passes(*verdict):
         return None
     phase = swapped_halves(error.common)
     method = "range-model" if error.changes_with_range else "whole-aperture"
@@ -134,7 +134,7 @@ def _along_track(scene: Scene, before: Estimate, loop: Loop) -> Estimate | None:
     error = along_track_error(before.image, phasors, scene.rows)
     corrected = error.removed_from(before.image, phasors, scene.rows)
     verdict = loop.weigh(before.image, corrected, phasors)
-    if not loop.gates.strict.passes(verdict):
+    if not loop.gates.strict.passes(*verdict):
         return None
     rounds = 1
     if before.correction:

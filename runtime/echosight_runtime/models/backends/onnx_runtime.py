@@ -41,12 +41,14 @@ class OnnxRunner(Runner):
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 3
         try:
-            self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+            session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         except Exception as error:  # onnxruntime's errors share no base class
             raise BackendError(f"{graph}: onnxruntime cannot load it ({error})") from error
+        # `Runner` has made the wrapper's checks, which take a tenth as long as a small network.
+        self._session = session._sess
 
     def _run(self, windows: FloatArray) -> FloatArray:
-        return self._session.run([OUTPUT], {INPUT: windows})[0]
+        return self._session.run([OUTPUT], {INPUT: windows}, None)[0]
 
     def _release(self) -> None:
         del self._session

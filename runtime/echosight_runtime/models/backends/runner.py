@@ -62,7 +62,7 @@ class Runner(ABC):
             for start in range(0, len(windows), self.max_batch):
                 batch = slice(start, start + self.max_batch)
                 features[batch] = self._run(np.ascontiguousarray(windows[batch]))
-        if not np.isfinite(features).all():
+        if np.count_nonzero(np.isfinite(features)) < features.size:
             raise NotFiniteError(
                 "the network gave NaN or infinite features; run `echosight selftest`"
             )
