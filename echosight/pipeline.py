@@ -252,9 +252,7 @@ def _described(chips: Chips, *facts: Any) -> Iterator[Chip]:
 
 
 def _refuse_single(images: object) -> None:
-    if isinstance(images, Chip | str | Path) or (
-        isinstance(images, np.ndarray) and images.ndim == 2
-    ):
+    if isinstance(images, (Chip, str, Path)) or getattr(images, "ndim", None) == 2:
         raise InputError("expected a list of chips; put a single one in brackets, or use read()")
 
 

@@ -15,7 +15,6 @@ from echosight_runtime.focus.correction import remove_phase
 from echosight_runtime.focus.estimators import ESTIMATORS
 from echosight_runtime.focus.estimators.likelihood import most_probable
 from echosight_runtime.focus.evidence import corrected_versions
-from echosight_runtime.focus.shortlist import shortlist
 
 
 @contextmanager
@@ -35,7 +34,6 @@ def _compile_later_steps() -> None:
     aperture = Aperture(np.ones((1, 16, 2, 16), np.float32), weight, phases, 1.0, 1.0)
     remove_phase(image, image[0], phases[0], weight, image.copy())
     corrected_versions(aperture, phases, (16, 16))
-    shortlist(aperture, phases)
     ESTIMATORS["pga"](aperture)
 
 

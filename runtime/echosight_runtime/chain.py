@@ -27,7 +27,14 @@ from echosight_runtime.recognition.enrolment import enrol
 from echosight_runtime.recognition.gallery import Gallery
 from echosight_runtime.recognition.locating import object_centre
 from echosight_runtime.recognition.recogniser import Extractor, Recogniser
-from echosight_runtime.workers import ITEMS_A_TASK, Answer, Item, Workers, each_failing_alone
+from echosight_runtime.workers import (
+    ITEMS_A_TASK,
+    Answer,
+    Item,
+    Workers,
+    each_failing_alone,
+    keep_freed_memory,
+)
 
 if TYPE_CHECKING:
     from echosight_runtime.detection.scene import Detector
@@ -50,6 +57,7 @@ class Chain:
         estimators: Sequence[str] | None = None,
     ) -> None:
         self.bundle, self.backend = bundle, backend
+        keep_freed_memory()
         self._workers = Workers(threads)
         self.threads = self._workers.threads
         manifest, layers = bundle.manifest, head_layers(bundle.head("judge"))

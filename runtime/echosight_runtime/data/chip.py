@@ -1,6 +1,6 @@
 """An image, and what is known about it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from numbers import Integral, Real
@@ -104,20 +104,21 @@ class Chip:
     """How steeply the sensor looks down: the angle between its line of sight and the ground."""
 
     def __post_init__(self) -> None:
-        if not isinstance(self.image, np.ndarray | LazyImage):
+        if not isinstance(self.image, (np.ndarray, LazyImage)):
             object.__setattr__(self, "image", _as_array(self.image))
         shape, dtype = self.image.shape, self.image.dtype
         if len(shape) != 2 or 0 in shape:
             raise InputError(f"shape {shape} is not a chip; expected a 2-D array with pixels in it")
         if dtype.kind not in "iufc":
             raise InputError(f"values of type {dtype} are not pixels; expected real or complex")
-        self._state(vars(self))
+        self._check(_CHECKS)
 
-    def _state(self, facts: dict[str, Any]) -> None:
+    def _check(self, names: Iterable[str]) -> None:
         """Check these facts, and store each in its plain form."""
-        for name, value in facts.items():
-            if value is not None:
-                vars(self)[name] = _CHECKS[name](value) if name in _CHECKS else value
+        facts = vars(self)
+        for name in names:
+            if facts[name] is not None and name in _CHECKS:
+                facts[name] = _CHECKS[name](facts[name])
 
     @property
     def spacing_m(self) -> tuple[float, float] | None:
@@ -141,8 +142,8 @@ class Chip:
         if not lacking:
             return self
         chip = object.__new__(type(self))  # `replace` would check every other field again
-        vars(chip).update(vars(self))
-        chip._state(lacking)
+        vars(chip).update(vars(self), **lacking)
+        chip._check(lacking)
         return chip
 
     def loaded(self) -> "Chip":

@@ -4,8 +4,8 @@ That form is upright: (range, azimuth), with shadows pointing up.
 """
 
 import math
-from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -24,8 +24,7 @@ _FAINTEST_BITS, _BRIGHTEST_BITS = np.float32([FAINTEST, 1 / FAINTEST]).view(np.i
 _WHOLE = slice(None), slice(None)
 
 
-@dataclass(frozen=True)
-class Pixels:
+class Pixels(msgspec.Struct, frozen=True):
     values: Array
     """Upright, complex64 or float32 amplitude, at most 1, and zero for no data.
 

@@ -1,6 +1,7 @@
 """The gated loop: estimators propose, and the judge accepts one or refuses all."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +37,7 @@ class Loop:
         for rounds in range(1, MAX_ROUNDS + 1):
             estimators = self.estimators.for_kernels(remaining)
             rows, phases, windows, evidence = _candidates(
-                aperture, taken, remaining.spectra, estimators, judge.window_px
+                aperture[:], taken, remaining.spectra, estimators, judge.window_px
             )
             if not (incumbent := len(rows)):
                 break
@@ -68,7 +69,7 @@ class Loop:
 
 @kernel
 def _candidates(
-    aperture: Aperture,
+    fields: tuple[Any, ...],
     taken: FloatArray,
     spectra: FloatArray,
     estimators: tuple[Array, Array, FloatArray],
@@ -76,11 +77,12 @@ def _candidates(
 ) -> tuple[IntArray, FloatArray, FloatArray, FloatArray]:
     """Which estimators' proposals are worth judging, and each version's phase, window and evidence.
 
-    `spectra` are the aperture's, less the phase `taken` out so far, which is empty at first.
+    `fields` are an aperture's, as a bare tuple, whose type numba recognises sooner. `spectra` are
+    its own, less the phase `taken` out so far, which is empty at first.
     The versions are the candidates, then the one to beat, and last the input.
     """
-    weight, basis, band, brightness = aperture[1:]
-    remaining = Aperture(spectra, weight, basis, band, brightness)
+    aperture, remaining = Aperture(*fields), Aperture(spectra, *fields[1:])
+    weight = aperture.weight
     proposals = propose(remaining, estimators[0], estimators[1], estimators[2])
     rows = shortlist(remaining, proposals)
     count = len(rows) + (2 if len(taken) else 1) if len(rows) else 0

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from echosight_runtime.acceleration.compiled import inner, inner_no_alloc
+from echosight_runtime.acceleration.compiled import inner, inner_no_alloc, stage
 from echosight_runtime.acceleration.tile import Tile, conjugate, power, read, write
 from echosight_runtime.acceleration.tile_fft import (
     Plan,
@@ -58,14 +58,15 @@ class Workspace(NamedTuple):
     intensity: FloatArray
     """(azimuth, 16): of the last tile whose cost was taken."""
     local_mean: FloatArray
-    derivatives: Tile
-    """The gradient and the curvature of each lane, summed over tiles."""
+    products: Tile
+    stiffness: FloatArray
+    """Sums over the tiles, from which the gradient and the curvature follow."""
 
 
 @inner
 def new_workspace(bins: int) -> Workspace:
-    maps = zeros((2, bins, LANES), np.float32)
-    return Workspace(new_plan(bins), maps[0], maps[1], zeros((bins, 2, LANES), np.float32))
+    maps, products = zeros((3, bins, LANES), np.float32), zeros((bins, 2, LANES), np.float32)
+    return Workspace(new_plan(bins), maps[0], maps[1], products, maps[2])
 
 
 @inner_no_alloc
@@ -95,15 +96,17 @@ def cost_and_derivatives(
         if len(gradient):
             _add_derivatives(spectra[index], model, work, len(curvature) > 0)
     for row in range(len(gradient)):
-        sums = read(work.derivatives, row)
-        gradient[row] += 2 * total(sums.real)
+        sums = read(work.products, row)
+        cross = sums * work.plan.factors[row]  # the same for every tile, so it can come last
+        gradient[row] += 2 * total(cross.imag)
+        write(work.products, row, sums * 0)
         if len(curvature):
-            curvature[row] += 2 * total(sums.imag)
-        write(work.derivatives, row, sums * 0)
+            curvature[row] += 2 * total(load(work.stiffness, row * LANES) - cross.real)
+            store(work.stiffness, row * LANES, spread(0))
     return cost
 
 
-@inner_no_alloc
+@stage
 def _image_cost(model: PixelModel, work: Workspace) -> float:
     image, intensity, local, cost = work.plan.tile, work.intensity, work.local_mean, 0.0
     for row in range(len(image)):
@@ -142,28 +145,39 @@ def smooth(values: FloatArray, smoothed: FloatArray) -> None:
         before, here = here, after
 
 
-@inner_no_alloc
+@stage
 def _add_derivatives(spectrum: Tile, model: PixelModel, work: Workspace, both: bool) -> None:
     """Weight each pixel by the cost's slope in its intensity, and transform that back."""
-    plan, intensity, local, sums = work
+    plan, intensity, local, products, stiffness = work
     tile = plan.tile
     if model.area_tail > 0:
-        for at in range(0, local.size, LANES):
-            store(local, at, model.area_tail / (load(local, at) + model.area_floor))
+        for at in range(0, local.size, 2 * LANES):
+            first, second = _slopes(local, at, model.area_tail, model.area_floor)
+            store(local, at, first)
+            store(local, at + LANES, second)
         for _ in range(model.area_passes):
             smooth(local, local)
     weights = spread(0)
-    for row in range(len(tile)):
-        weight = load(local, row * LANES) if model.area_tail > 0 else spread(0)
+    for row in range(0, len(tile), 2):
+        at, first, second = row * LANES, spread(0), spread(0)
         if model.point_tail > 0:
-            weight = weight + model.point_tail / (load(intensity, row * LANES) + model.point_floor)
-        write(tile, row, read(tile, row) * weight)
-        weights = weights + weight
+            first, second = _slopes(intensity, at, model.point_tail, model.point_floor)
+        if model.area_tail > 0:
+            first, second = first + load(local, at), second + load(local, at + LANES)
+        write(tile, row, read(tile, row) * first)
+        write(tile, row + 1, read(tile, row + 1) * second)
+        weights = weights + (first + second)
     transform(tile, plan.spare, plan.forward)
     for row in range(len(tile)):
-        cross = read(spectrum, row) * plan.factors[row] * conjugate(read(tile, row))
-        at = 2 * row * LANES
-        store(sums, at, load(sums, at) + cross.imag)
-        if both:
-            bend = power(read(spectrum, row)) * weights - cross.real
-            store(sums, at + LANES, load(sums, at + LANES) + bend)
+        write(products, row, read(products, row) + read(spectrum, row) * conjugate(read(tile, row)))
+    for row in range(len(tile) if both else 0):
+        at = row * LANES
+        store(stiffness, at, load(stiffness, at) + power(read(spectrum, row)) * weights)
+
+
+@stage
+def _slopes(values: FloatArray, at: int, tail: float, floor: float) -> tuple[Vector, Vector]:
+    """tail / (floor + value) in two rows, for the price of one division."""
+    first, second = load(values, at) + floor, load(values, at + LANES) + floor
+    shared = tail / (first * second)
+    return shared * second, shared * first

@@ -1,5 +1,6 @@
 """The contract that every back end keeps."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
@@ -62,7 +63,10 @@ class Runner(ABC):
             for start in range(0, len(windows), self.max_batch):
                 batch = slice(start, start + self.max_batch)
                 features[batch] = self._run(np.ascontiguousarray(windows[batch]))
-        if np.count_nonzero(np.isfinite(features)) < features.size:
+        # Both of these find any NaN, and sooner than `isfinite` and `all` would.
+        if features.size and not math.isfinite(
+            features.item(features.argmax()) - features.item(features.argmin())
+        ):
             raise NotFiniteError(
                 "the network gave NaN or infinite features; run `echosight selftest`"
             )
