@@ -1,5 +1,6 @@
 """Each autofocus kernel against plain numpy, also on narrow vectors and with bounds checked."""
 
+import itertools
 import os
 import platform
 import subprocess
@@ -15,7 +16,7 @@ from support import clutter, defocused, points
 from echosight_runtime import known_results
 from echosight_runtime.acceleration import tile, tile_fft, vector
 from echosight_runtime.acceleration.compiled import kernel
-from echosight_runtime.data.pixels import clean_pixels
+from echosight_runtime.data.pixels import Pixels, clean_pixels, scaled
 from echosight_runtime.focus import pixel_cost
 from echosight_runtime.focus.correction import remove_phase
 from echosight_runtime.focus.estimators import ESTIMATORS
@@ -73,7 +74,7 @@ def test_the_logarithm_is_numpys():
     np.testing.assert_allclose(values, expected, atol=3e-5)
 
 
-@pytest.mark.parametrize("length", [*LENGTHS, 128, 160, 384, 3072])
+@pytest.mark.parametrize("length", [*LENGTHS, 128, 160, 192, 256, 640, 1024, 3072])
 @pytest.mark.parametrize("inverse", [False, True])
 def test_the_tile_transform_is_numpys(rng, length, inverse):
     lines = speckle((length, 16), rng)
@@ -81,6 +82,20 @@ def test_the_tile_transform_is_numpys(rng, length, inverse):
     _transform(rows, inverse)
     expected = fft.ifft(lines, axis=0) * length if inverse else fft.fft(lines, axis=0)
     np.testing.assert_allclose(rows[:, 0] + 1j * rows[:, 1], expected, atol=2e-5 * length**0.5)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (7, 30), (8, 8), (67, 133)])
+def test_a_scaled_copy_of_any_view_is_numpys(rng, shape):
+    image = speckle(shape, rng)
+    for down, along in itertools.product((1, -1, 2), repeat=2):
+        for view in (image[::down, ::along], image.T[::down, ::along]):
+            np.testing.assert_array_equal(scaled(view, 2.0, np.complex64), 2 * view)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_amplitude_is_numpys_whichever_way_the_lines_lie(rng, step):
+    values = speckle((9, 37), rng)[:, ::step]
+    np.testing.assert_allclose(Pixels(values, "up", 1, None).amplitude, np.abs(values), rtol=1e-5)
 
 
 def test_an_aperture_is_the_spectrum_of_the_centred_lines_with_an_orthonormal_basis(rng):

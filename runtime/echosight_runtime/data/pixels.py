@@ -20,7 +20,7 @@ BLOCK_PX = 64
 FAINTEST = 1e-30  # the reciprocal of a smaller peak may not fit single precision
 WIDEST_DECIBELS = 300.0
 SPECKLE_STEP_DB = 4.77  # the median difference between two independent samples of speckle
-_FAINTEST_BITS, _BRIGHTEST_BITS = np.float32([FAINTEST, 1 / FAINTEST]).view(np.int32).tolist()
+_FAINTEST_BITS, _BRIGHTEST_BITS = np.array([FAINTEST, 1 / FAINTEST], "f4").view("i4").tolist()
 _WHOLE = slice(None), slice(None)
 
 

@@ -120,9 +120,9 @@ def _centroid(
                 reach = min(max(np.float32(3) * (room - across * across), zero), one)
                 weight = reach * min(max(pixels[x] * per_bright - one, zero), np.float32(0.7))
                 weights, moment = weights + weight, moment + weight * place
-            total += weights
-            row_sum += weights * y
-            column_sum += moment + weights * left
+            total += float(weights)
+            row_sum += float(weights) * y
+            column_sum += float(moment) + float(weights) * left
         if total > 0:
             row, column = row_sum / total, column_sum / total
     return row, column

@@ -1,6 +1,5 @@
 """A large scene without its phase errors, corrected a piece at a time as it is read."""
 
-from dataclasses import replace
 from itertools import product
 from threading import Semaphore
 
@@ -89,7 +88,7 @@ class CorrectedScene:
         for error in found.errors:
             values = error.removed_from(values, found.carrier.phasors, rows)
         _keep_borders(pixels.values, values)
-        return replace(pixels, values=values)
+        return Pixels(values, pixels.direction, pixels.gain, pixels.missing)
 
 
 def cross_faded(leaving: ComplexArray, coming: ComplexArray) -> ComplexArray:
