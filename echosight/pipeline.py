@@ -10,7 +10,7 @@ from echosight.opening import open_chain
 from echosight_runtime.arrays import Array, FloatArray
 from echosight_runtime.data.chip import Chip, Scale, Spacing
 from echosight_runtime.data.geometry import Direction
-from echosight_runtime.data.lazy_image import Onlooker
+from echosight_runtime.data.lazy_image import RowConsumer
 from echosight_runtime.data.results import Focused, Prediction, Result
 from echosight_runtime.errors import InputError
 from echosight_runtime.files.readers.files import open_chips, read_chips
@@ -192,7 +192,7 @@ class Pipeline:
         detector = Detector(
             **{name: value for name, value in settings.items() if value is not None}
         )
-        opened = _opened(scene, detector.onlooker(self.chain.search(_optional(gallery))))
+        opened = _opened(scene, detector.row_consumer(self.chain.search(_optional(gallery))))
         return [
             found
             for each in _described(opened, range_direction, scale, pixel_spacing, grazing_deg)
@@ -225,13 +225,13 @@ class Pipeline:
         return self.chain.enrol_boxes(described, list(boxes), _optional(gallery))
 
 
-def _opened(scene: Scene, onlooker: Onlooker | None = None) -> Sequence[Array | Chip]:
-    return _lazily(scene, Choice(), onlooker) if isinstance(scene, Path | str) else [scene]
+def _opened(scene: Scene, consumer: RowConsumer | None = None) -> Sequence[Array | Chip]:
+    return _lazily(scene, Choice(), consumer) if isinstance(scene, Path | str) else [scene]
 
 
-def _lazily(path: Path | str, choice: Choice, onlooker: Onlooker | None = None) -> list[Chip]:
+def _lazily(path: Path | str, choice: Choice, consumer: RowConsumer | None = None) -> list[Chip]:
     try:
-        return open_chips(Path(path), choice, onlooker)
+        return open_chips(Path(path), choice, consumer)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from echosight_runtime.chain import Chain
 from echosight_runtime.data.chip import Chip, Sensor
 from echosight_runtime.data.geometry import Geometry
-from echosight_runtime.data.lazy_image import Onlooker
+from echosight_runtime.data.lazy_image import RowConsumer
 from echosight_runtime.data.records import Record, failure_record
 from echosight_runtime.data.results import Result
 from echosight_runtime.errors import InputError
@@ -28,10 +28,10 @@ class Reading:
     choice: Choice = Choice()  # frozen
 
     def open(
-        self, path: Path, geometry: Geometry | None = None, onlooker: Onlooker | None = None
+        self, path: Path, geometry: Geometry | None = None, consumer: RowConsumer | None = None
     ) -> list[Chip]:
         """`geometry` stands for that of a scene which has none."""
-        return open_chips(path, self.choice, onlooker, geometry=geometry, **self.sensor.facts())
+        return open_chips(path, self.choice, consumer, geometry=geometry, **self.sensor.facts())
 
     def chips(self, path: Path) -> Iterator[Chip | Record]:
         """Each chip of a file, loaded, or a record of why it cannot be."""

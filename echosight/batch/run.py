@@ -15,7 +15,7 @@ from echosight.batch.inputs import Reading, failure, processed
 from echosight_runtime.chain import Chain
 from echosight_runtime.data.chip import Chip, Sensor
 from echosight_runtime.data.geometry import SideLooking, is_two_sided
-from echosight_runtime.data.lazy_image import Onlooker
+from echosight_runtime.data.lazy_image import RowConsumer
 from echosight_runtime.data.records import Record, printable, result_record
 from echosight_runtime.data.results import Result
 from echosight_runtime.defaults import MERGE_M
@@ -129,7 +129,7 @@ class Run:
             items = reading.chips(path)
             if self._takes_scenes:
                 geometry = SideLooking(side="both") if self.two_sided else None
-                items = self._found(reading.open(path, geometry, self._onlooker()), filing)
+                items = self._found(reading.open(path, geometry, self._row_consumer()), filing)
             for item in items:
                 yield (done or {}).get(printable(item.id or ""), item)
         except (BackendError, OutputError):
@@ -137,8 +137,10 @@ class Run:
         except Exception as error:
             yield failure(path, describe(error))
 
-    def _onlooker(self) -> Onlooker | None:
-        return self.detector.onlooker(self.chain.search(self.gallery)) if self.detector else None
+    def _row_consumer(self) -> RowConsumer | None:
+        return (
+            self.detector.row_consumer(self.chain.search(self.gallery)) if self.detector else None
+        )
 
     def _found(self, scenes: Sequence[Chip], filing: _Filing | None) -> Iterator[Chip | Record]:
         for number, scene in enumerate(scenes):

@@ -71,6 +71,7 @@ class Chain:
             np.array(manifest.calibration),
         )
         self._recognisers: WeakKeyDictionary[Gallery, Recogniser] = WeakKeyDictionary()
+        self._searches: WeakKeyDictionary[Gallery, Search] = WeakKeyDictionary()
 
     def close(self) -> None:
         self._workers.pool.shutdown()
@@ -205,7 +206,9 @@ class Chain:
         if not (gallery and gallery.scenes):
             return search
         with self._workers.fitting:
-            return corrected(search, gallery.scenes, gallery.corrections)
+            if gallery not in self._searches:
+                self._searches[gallery] = corrected(search, gallery.scenes, gallery.corrections)
+            return self._searches[gallery]
 
     @cached_property
     def _detector_head(self) -> "LinearHead":

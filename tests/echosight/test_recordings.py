@@ -52,10 +52,12 @@ def test_searching_a_recording_while_it_is_read_changes_nothing(pipeline, tmp_pa
             ping, range_m=22.5, port=ping.port[:384], starboard=ping.starboard[:384]
         )
     write_xtf(path, pings)
-    [scene] = open_chips(path, onlooker=Detector().onlooker(pipeline.chain.search(None)))
-    assert (scene.image.seen is None) == (cut == "first")  # whose range grows
+    [scene] = open_chips(path, consumer=Detector().row_consumer(pipeline.chain.search(None)))
+    assert (scene.image.consumed is None) == (cut == "first")  # whose range grows
     expected = [chip.detection for chip in pipeline.detect(read(path)[0])]
     assert len(expected) >= 6
+    eager = [pipeline.detect(each, false_alarms=100) for each in (scene, read(path)[0])]
+    assert len(eager[0]) == len(eager[1]) > len(expected)
     for threads in (1, 3):
         with Pipeline(threads=threads, backend="onnxruntime") as other:
             assert [chip.detection for chip in other.detect(path)] == expected

@@ -102,6 +102,8 @@ def test_the_new_log_takes_over_waiting_chips_notes_and_ids(state, log):
         assert store.submission("5").chip().image[0, 0] == 5
         kept, lost = store.accept([chip(1), chip(299)])
         assert (kept.status, lost.status) == ("duplicate", "stored")
+    with MissionLog.open(state / "damaged-1") as aside:
+        assert aside.submission("5").chip().image[0, 0] == 5
 
 
 def test_random_damage_never_keeps_a_log_from_going_on(state, log, rng):

@@ -1,5 +1,6 @@
 """Reading the daemon's log of chips and results."""
 
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -8,22 +9,23 @@ from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import RLock
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
 from echosight_runtime.daemon import database
 from echosight_runtime.daemon.database import FIRST_MISSION, DamagedLogError, StoreError
-from echosight_runtime.daemon.field_galleries import FieldGalleries
-from echosight_runtime.daemon.folder import GALLERY_FOLDER, STORE_FILE, pixel_folder
+from echosight_runtime.daemon.folder import DAMAGED_PREFIX, GALLERY_FOLDER, STORE_FILE, pixel_folder
 from echosight_runtime.daemon.pixel_files import Extent, read_pixels
 from echosight_runtime.daemon.salvage import salvage
 from echosight_runtime.daemon.submission import ChipHeader, Submission, checksum
 from echosight_runtime.data.chip import Sensor
 from echosight_runtime.data.records import Record, failure_record
-from echosight_runtime.detection.scene import Detector
 from echosight_runtime.errors import InputError
-from echosight_runtime.recognition.gallery import Gallery
+
+if TYPE_CHECKING:  # these load numba and scipy, which take longer than listing a long mission
+    from echosight_runtime.detection.scene import Detector
+    from echosight_runtime.recognition.gallery import Gallery
 
 PAGE_RESULTS = 1000
 _HEADER = msgspec.json.Decoder(ChipHeader)
@@ -101,6 +103,8 @@ class MissionLog:
                 log.damage = f"{path} is damaged ({error}); {count} results could be salvaged"
             except StoreError as error:
                 raise InputError(f"{path}: {error}") from error
+            if re.fullmatch(rf"{DAMAGED_PREFIX}\d+", (home := path.resolve().parent).name):
+                log._pixel_folder = pixel_folder(home.with_name(path.name))  # the new log has them
             yield log
 
     def close(self) -> None:
@@ -162,13 +166,17 @@ class MissionLog:
         sequence = self._one(query, chip, f'"id":{msgspec.json.encode(identity).decode()},')
         return self.results(sequence - 1, 1)[0] if sequence else None
 
-    def gallery(self) -> Gallery | None:
+    def gallery(self) -> "Gallery | None":
         """The last gallery that was in service, with what it was taught in the field."""
+        from echosight_runtime.recognition.gallery import Gallery
+
         content = self.note("gallery")
         return Gallery.from_bytes(content) if content else None
 
     def field_galleries(self) -> list[Path]:
         """The file of every gallery that was ever extended in the field."""
+        from echosight_runtime.daemon.field_galleries import FieldGalleries
+
         return FieldGalleries(self.path.with_name(GALLERY_FOLDER)).files()
 
     def unmarked_examples(self) -> list[str]:
@@ -186,7 +194,9 @@ class MissionLog:
     def sensor(self) -> Sensor:
         return msgspec.json.decode(self.note("sensor") or "{}", type=Sensor)
 
-    def detector(self) -> Detector:
+    def detector(self) -> "Detector":
+        from echosight_runtime.detection.scene import Detector
+
         return msgspec.json.decode(self.note("detector") or "{}", type=Detector)
 
     def note(self, name: str) -> Any:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from threading import Lock
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
@@ -16,16 +16,32 @@ from echosight_runtime.daemon.field_galleries import NO_GALLERY, FieldGalleries
 from echosight_runtime.daemon.folder import GALLERY_FOLDER
 from echosight_runtime.daemon.models import Models, OpenChain, open_checked
 from echosight_runtime.daemon.settings import DaemonSettings
-from echosight_runtime.daemon.store import Store
-from echosight_runtime.daemon.submission import LabelledBox
+from echosight_runtime.daemon.submission import LabelledBox, Submission
 from echosight_runtime.daemon.warm_up import try_out
 from echosight_runtime.data.chip import Box, Chip
+from echosight_runtime.data.records import Record
 from echosight_runtime.detection.teaching.marks import MarkedScene, boxed_scenes
 from echosight_runtime.detection.teaching.scenes import Mark
 from echosight_runtime.errors import EchoSightError, InputError
 from echosight_runtime.recognition.gallery import Gallery
 
 log = logging.getLogger("echosight.daemon")
+
+
+class StoreAccess(Protocol):
+    """What of the `Store` is used here, where each call goes through a pipe to another process."""
+
+    path: Path
+
+    def note(self, name: str) -> Any: ...
+    def set_notes(self, notes: dict[str, Any]) -> None: ...
+    def owns(self, path: Path) -> bool: ...
+    def has(self, *ids: str) -> bool: ...
+    def submission(self, identity: str) -> Submission | None: ...
+    def submission_of(self, sequence: int) -> Submission | None: ...
+    def contact(self, identity: str) -> Record | None: ...
+    def gallery(self) -> Gallery | None: ...
+    def unmarked_examples(self) -> list[str]: ...
 
 
 class InService(NamedTuple):
@@ -42,7 +58,7 @@ class InService(NamedTuple):
 class ModelManager:
     """A reload outlives a restart, for as long as the profile names the same gallery or bundle."""
 
-    def __init__(self, settings: DaemonSettings, store: Store, open_chain: OpenChain) -> None:
+    def __init__(self, settings: DaemonSettings, store: StoreAccess, open_chain: OpenChain) -> None:
         self._store, self._open_chain, self._profile_bundle = store, open_chain, settings.bundle
         self._galleries = FieldGalleries(store.path.with_name(GALLERY_FOLDER))
         self._troubles: list[str] = []

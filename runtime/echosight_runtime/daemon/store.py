@@ -306,8 +306,12 @@ class Store(MissionLog):
             self.totals.received, self._one("SELECT max(number) FROM chips") or 0
         )
         self._inherited = self.totals.received
-        # Its file would never shrink, so a log that holds pixels goes on using its own pages.
-        self._holds_pixels = bool(self._all("SELECT 1 FROM pixels LIMIT 1"))
+        # SQLite's file never shrinks, so one that pixels have made large goes on holding them.
+        is_large = self._one("PRAGMA page_count") * self._page_bytes > self.quota_bytes / 8
+        has_rows, has_files = (
+            self._all(f"SELECT 1 FROM {t} LIMIT 1") for t in ("pixels", "extents")
+        )
+        self._holds_pixels = bool(is_large and has_rows and not has_files)
         self.count_pings()
         self._measure()
 
@@ -365,8 +369,8 @@ class Store(MissionLog):
         while (excess := self.totals.used_bytes - used_bytes) > 0:
             needed = self._one("SELECT min(number) FROM chips WHERE NOT finished")
             needed = needed or self.totals.received + 1
-            evicted = self._files.evict_oldest(self._one(query, needed))
-            if not (evicted or self._evict_rows(needed, excess)):
+            evicted = self._evict_rows(needed, excess)
+            if not (evicted or self._files.evict_oldest(self._one(query, needed))):
                 return self._measure() <= used_bytes
             self._measure()
         return True

@@ -28,7 +28,7 @@ _RESULTS = msgspec.json.Decoder(list[list[Record]])
 log = logging.getLogger("echosight.daemon")
 
 
-class Parcel(NamedTuple):
+class SharedJob(NamedTuple):
     """A job as it goes through the pipe, with its pixels left in shared memory."""
 
     id: str
@@ -65,7 +65,7 @@ class Worker:
         return len(self._batches) < BATCHES_IN_HAND and not suspect
 
     def take(self, jobs: list[Job]) -> None:
-        ask(self._pipe, "process", self._parcels(jobs))
+        ask(self._pipe, "process", self._shared(jobs))
         future = self._listener.submit(reply, self._pipe)
         self._batches.append(_Batch([job._replace(submission=None) for job in jobs], future))
         future.add_done_callback(lambda _: self._when_done())
@@ -82,34 +82,34 @@ class Worker:
     def finish_work(self) -> None:
         self._listener.shutdown()
 
-    def _parcels(self, jobs: list[Job]) -> list[Parcel]:
-        parcels, start = [], next(self._slots)
+    def _shared(self, jobs: list[Job]) -> list[SharedJob]:
+        shared, start = [], next(self._slots)
         for job in jobs:
             if job.attempts > MAX_ATTEMPTS:
                 error = "set aside: the daemon kept dying on this chip"
-                parcels.append(Parcel(job.id, job.source, error))
+                shared.append(SharedJob(job.id, job.source, error))
             elif job.submission is None:
-                parcels.append(Parcel(job.id, job.source, job.error))
+                shared.append(SharedJob(job.id, job.source, job.error))
             else:
                 stop = start + len(job.submission.pixels)
                 self._pixels[start:stop] = job.submission.pixels
-                parcels.append(Parcel(job.id, job.source, None, job.submission.header, start, stop))
+                shared.append(
+                    SharedJob(job.id, job.source, None, job.submission.header, start, stop)
+                )
                 start = stop + -stop % ALIGNMENT_BYTES
-        return parcels
+        return shared
 
 
-def process_parcels(
-    parcels: list[Parcel], pixels: memoryview, models: Models
-) -> list[list[Record]]:
+def process_jobs(jobs: list[SharedJob], pixels: memoryview, models: Models) -> list[list[Record]]:
     """The records of each: together if that works, and otherwise one by one."""
-    first = parcels[0]
+    first = jobs[0]
     error = first.error
     submissions = [
         Submission(each.header, pixels[each.start : each.stop], each.source)
-        for each in parcels
+        for each in jobs
         if each.header
     ]
-    if len(submissions) == len(parcels):
+    if len(submissions) == len(jobs):
         try:
             # A result that could not be stored and read back must fail here, as its chip's.
             return _RESULTS.decode(msgspec.json.encode(models.records(submissions)))
@@ -119,6 +119,6 @@ def process_parcels(
             error = describe(problem)
             if not isinstance(problem, EchoSightError):
                 log.exception("processing failed")
-    if len(parcels) == 1:
+    if len(jobs) == 1:
         return [[models.failure(first.id, first.source, error or "")]]
-    return [records for each in parcels for records in process_parcels([each], pixels, models)]
+    return [records for each in jobs for records in process_jobs([each], pixels, models)]

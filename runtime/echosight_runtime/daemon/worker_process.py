@@ -10,16 +10,18 @@ from pathlib import Path
 from threading import Thread
 from typing import NamedTuple, cast
 
-from echosight_runtime.daemon.model_manager import ModelManager
+from echosight_runtime.daemon.model_manager import ModelManager, StoreAccess
 from echosight_runtime.daemon.models import OpenChain
 from echosight_runtime.daemon.remote import Remote, answer_calls
 from echosight_runtime.daemon.settings import DaemonSettings
 from echosight_runtime.daemon.store import Store
 from echosight_runtime.daemon.warm_up import warm_up
-from echosight_runtime.daemon.worker import SHARED_BYTES, Parcel, process_parcels
+from echosight_runtime.daemon.worker import SHARED_BYTES, SharedJob, process_jobs
 from echosight_runtime.data.records import Record
 
 EXIT_PATIENCE_S = 5.0
+PARENTS_NICENESS = 5
+"""So that a burst of input waits for a free core, and does not take the worker's."""
 
 
 class _Pipes(NamedTuple):
@@ -41,7 +43,9 @@ class WorkerProcess:
         self._pipes, theirs = (_Pipes(*ends) for ends in zip(*pairs, strict=True))
         self.work, self.pixels = self._pipes.work, memoryview(mmap.mmap(-1, SHARED_BYTES))
         self.changer = cast(ModelManager, Remote(self._pipes.changes))
+        """For reloading and teaching, which may take minutes."""
         self.reviewer = cast(ModelManager, Remote(self._pipes.reviews))
+        """The same manager, for the quick questions that cannot wait for that."""
         child = _Child(settings, open_chain, theirs, self.pixels)
         self._process = multiprocessing.get_context("fork").Process(
             target=child.run, args=[self._pipes], name="worker"
@@ -50,6 +54,7 @@ class WorkerProcess:
         self._process.start()
         for end in theirs:
             end.close()
+        os.nice(PARENTS_NICENESS)
 
     def open_models(self, store: Store) -> None:
         Thread(target=answer_calls, args=[store, self._pipes.store], daemon=True).start()
@@ -84,7 +89,7 @@ class _Child:
             self._manager.models.chain.close()
 
     def open_models(self, log: Path) -> None:
-        store = cast(Store, Remote(self._pipes.store, path=log))
+        store = cast(StoreAccess, Remote(self._pipes.store, path=log))
         self._manager = ModelManager(self._settings, store, self._open_chain)
         for pipe in (self._pipes.changes, self._pipes.reviews):
             Thread(target=answer_calls, args=[self._manager, pipe], daemon=True).start()
@@ -94,10 +99,10 @@ class _Child:
         warm_up(self._manager.models)
         gc.freeze()  # or a collection would walk every library while chips wait
 
-    def process(self, parcels: list[Parcel]) -> list[list[Record]]:
+    def process(self, jobs: list[SharedJob]) -> list[list[Record]]:
         assert self._manager
         with self._manager.in_use:
-            return process_parcels(parcels, self._pixels, self._manager.models)
+            return process_jobs(jobs, self._pixels, self._manager.models)
 
 
 def _exit_with_parent() -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from echosight_runtime.arrays import Array
 
-Onlooker = Callable[[Iterator[Array]], object]
+RowConsumer = Callable[[Iterator[Array]], object]
 """Follows a reader that must go through all of a file to learn an image's shape.
 
 It is given the image meanwhile, from the top down, in bands of rows.
@@ -23,8 +23,8 @@ class LazyImage:
     """Reads rows and columns, given as slices that lie within the shape."""
     block: tuple[int, int] | None = None
     """The rows and columns that are cheapest to fetch together, if not whole rows."""
-    seen: object = None
-    """What an onlooker made of it."""
+    consumed: object = None
+    """What a `RowConsumer` made of it."""
 
     def __getitem__(self, window: tuple[slice, slice]) -> Array:
         rows, columns = (

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from echosight_runtime.data.chip import Chip
 from echosight_runtime.data.geometry import SideLooking, is_two_sided
-from echosight_runtime.data.lazy_image import Onlooker
+from echosight_runtime.data.lazy_image import RowConsumer
 from echosight_runtime.data.swath import Swath
 from echosight_runtime.detection.cutting import Found, cut_chips
 from echosight_runtime.detection.search import Search
@@ -60,6 +60,6 @@ class Detector(Settings, frozen=True):
     def detect(self, scene: Chip, search: Search) -> Iterator[Chip]:
         return cut_chips(scene, self.find(scene, search), self.object_px, search.threads)
 
-    def onlooker(self, search: Search) -> Onlooker:
+    def row_consumer(self, search: Search) -> RowConsumer:
         """For opening a file whose scenes will then be given to `detect` with the same search."""
-        return partial(search.look_on, self.least_logit)
+        return partial(search.propose_while_reading, self.least_logit)

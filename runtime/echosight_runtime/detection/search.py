@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from echosight_runtime.arrays import Array, FloatArray
 from echosight_runtime.data.chip import Chip
+from echosight_runtime.data.lazy_image import LazyImage
 from echosight_runtime.detection import grid
 from echosight_runtime.detection.contrast import Radiometry, unmasked
 from echosight_runtime.detection.merging import VOTING_LOGITS, Boxes, merged
@@ -44,6 +46,17 @@ class LinearHead:
         return features @ self.weight + self.bias
 
 
+class EarlyProposals(NamedTuple):
+    """Made while a scene's file was being opened."""
+
+    boxes: Boxes
+    head: Head
+    least_logit: float
+
+    def hold_for(self, scene: Chip, head: Head, least_logit: float) -> bool:
+        return scene.scale == "amplitude" and head is self.head and least_logit == self.least_logit
+
+
 @dataclass(frozen=True)
 class Search:
     """A network, its head, and the threads that share a scene's tiles."""
@@ -60,11 +73,12 @@ class Search:
                 f"{rows:,} x {columns:,} is past the limit of {MAX_WIDTH_PX:,} pixels for a "
                 "scene's shorter side; search a part of it with --window"
             )
-        proposed = getattr(scene.image, "seen", None)
-        if not (proposed and scene.scale == "amplitude"):
+        early = scene.image.consumed if isinstance(scene.image, LazyImage) else None
+        if isinstance(early, EarlyProposals) and early.hold_for(scene, self.head, least_logit):
+            edges, logits = early.boxes
+        else:
             every_tile = scene_tiles(scene, self.threads)
-            proposed = self._proposed(every_tile, level_count(scene.shape), least_logit)
-        edges, logits = proposed
+            edges, logits = self._proposed(every_tile, level_count(scene.shape), least_logit)
         edges = edges[:, [1, 0, 3, 2]] if is_turned(scene) else edges
         edges = edges.clip(0, [columns, rows, columns, rows])
         sides = edges[:, 2:] - edges[:, :2]
@@ -75,8 +89,10 @@ class Search:
             logits = logits - HINT_LOGITS * excess.clip(0, 1)
         return merged(Boxes(edges, logits), least_logit)
 
-    def look_on(self, least_logit: float, parts: Iterator[Array]) -> Boxes | None:
-        """An `Onlooker` of amplitudes, which does most of `objects` while a scene is being opened.
+    def propose_while_reading(
+        self, least_logit: float, parts: Iterator[Array]
+    ) -> EarlyProposals | None:
+        """A `RowConsumer` of amplitudes, which does most of the work of `objects` early.
 
         It passes over a scene so short that its length decides the levels of its pyramid.
         """
@@ -86,7 +102,8 @@ class Search:
             first.append(band)
             shape = sum(map(len, first)), band.shape[1]
             if (levels := level_count(shape)) == level_count((MAX_WIDTH_PX, shape[1])):
-                return self._proposed(tiles(chain(first, bands), shape), levels, least_logit)
+                boxes = self._proposed(tiles(chain(first, bands), shape), levels, least_logit)
+                return EarlyProposals(boxes, self.head, least_logit)
         return None
 
     def features(self, tile: Tile) -> FloatArray:

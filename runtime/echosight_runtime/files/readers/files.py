@@ -13,7 +13,7 @@ import msgspec
 from echosight_runtime.arrays import Array
 from echosight_runtime.data.chip import Chip, Metadata
 from echosight_runtime.data.geometry import Cutout
-from echosight_runtime.data.lazy_image import LazyImage, Onlooker
+from echosight_runtime.data.lazy_image import LazyImage, RowConsumer
 from echosight_runtime.errors import BackendError, InputError
 from echosight_runtime.files.readers import formats
 from echosight_runtime.files.readers.companions import beside, describing
@@ -31,7 +31,7 @@ def file_format(path: Path) -> str:
 
 
 def open_chips(
-    path: Path, choice: Choice = Choice(), onlooker: Onlooker | None = None, **defaults: Any
+    path: Path, choice: Choice = Choice(), consumer: RowConsumer | None = None, **defaults: Any
 ) -> list[Chip]:
     """The chips in a file, their pixels not yet read. Errors do not name the file.
 
@@ -42,8 +42,8 @@ def open_chips(
         reader = importlib.import_module(f"{__package__}.{name}")
         if not getattr(reader, "HAS_BANDS", False):
             band_index([None], choice.band)
-        is_followed = getattr(reader, "TAKES_ONLOOKER", False) and not choice.window
-        chips = reader.read(path, choice, onlooker) if is_followed else reader.read(path, choice)
+        is_consumed = getattr(reader, "TAKES_ROW_CONSUMER", False) and not choice.window
+        chips = reader.read(path, choice, consumer) if is_consumed else reader.read(path, choice)
     stated = stated_in_sidecar(path)
     prefix = stated.pop("id", str(path))
     for chip in chips:
@@ -127,7 +127,8 @@ def _explaining(image: Array, name: str) -> Array:
         with explained(name):
             return image[rows, columns]
 
-    return LazyImage(image.shape, image.dtype, fetch, seen=getattr(image, "seen", None)).as_array()
+    consumed = image.consumed if isinstance(image, LazyImage) else None
+    return LazyImage(image.shape, image.dtype, fetch, consumed=consumed).as_array()
 
 
 def stated_in_sidecar(path: Path) -> dict[str, object]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from echosight_runtime.arrays import Array
 from echosight_runtime.data.chip import Chip
-from echosight_runtime.data.lazy_image import LazyImage, Onlooker
+from echosight_runtime.data.lazy_image import LazyImage, RowConsumer
 from echosight_runtime.data.swath import Pose, Swath
 from echosight_runtime.errors import InputError
 from echosight_runtime.files.readers.stored import Choice
@@ -20,7 +20,7 @@ from echosight_runtime.sonar.stretch import PIXEL_TYPE, Stretch, stacked
 from echosight_runtime.sonar.strips import MIN_ROWS, swath_scene
 from echosight_runtime.streaming import shared_cache
 
-HAS_BANDS = TAKES_ONLOOKER = True
+HAS_BANDS = TAKES_ROW_CONSUMER = True
 KEPT_STRETCHES = 128
 """Rendered stretches that stay in memory, of all a recording's lines together."""
 
@@ -32,7 +32,7 @@ class _Line:
     offsets: list[int] = field(default_factory=list)
     """Where each stretch's first ping is in the file."""
     poses: list[Pose] = field(default_factory=list)
-    seen: object = None
+    consumed: object = None
 
     @property
     def half_columns(self) -> int:
@@ -44,17 +44,18 @@ class _Line:
         self.poses += settled.poses
 
 
-def read(path: Path, choice: Choice, onlooker: Onlooker | None = None) -> list[Chip]:
+def read(path: Path, choice: Choice, consumer: RowConsumer | None = None) -> list[Chip]:
     """A scene for each frequency, and for each run of pings without a pause.
 
-    This goes through the file once, to settle where its pings lie. Pixels are made when asked for.
+    This goes through the file once, to settle where its pings lie. Pixels are made when asked for,
+    and meanwhile for any `consumer`.
     """
     recording = Recording.open(path, choice.sonar, growing=False)
     assert recording
     if choice.band and choice.band > recording.bands:
         raise InputError(f"has no band {choice.band}; its frequencies are 1 to {recording.bands}")
     bands = [choice.band - 1] if choice.band else range(recording.bands)
-    lines = [line for band in bands for line in _lines(recording, band, onlooker)]
+    lines = [line for band in bands for line in _lines(recording, band, consumer)]
     if not lines:
         raise InputError("its pings cover too little ground to make a picture")
 
@@ -82,20 +83,21 @@ def read(path: Path, choice: Choice, onlooker: Onlooker | None = None) -> list[C
 
         shape = (line.stretches[-1].rows.stop, 2 * half_columns)
         swath = Swath(pixel_m=line.stretches[0].pixel_m, poses=line.poses)
-        chip = swath_scene(LazyImage(shape, PIXEL_TYPE, fetch, seen=line.seen).as_array(), swath)
+        image = LazyImage(shape, PIXEL_TYPE, fetch, consumed=line.consumed)
+        chip = swath_scene(image.as_array(), swath)
         located = any(pose.latitude is not None for pose in line.poses)
         return chip if located else replace(chip, unlocated="its pings carry no positions")
 
     return [scene(line) for line in lines]
 
 
-def _lines(recording: Recording, band: int, onlooker: Onlooker | None) -> Iterator[_Line]:
+def _lines(recording: Recording, band: int, consumer: RowConsumer | None) -> Iterator[_Line]:
     for _, group in groupby(_settled(recording, band), lambda each: each[0].stretch.line):
         line, run = _Line(band), iter(group)
-        seen = onlooker(_parts(run, line)) if onlooker else None
-        for settled, offset in run:  # whatever the onlooker has left
+        consumed = consumer(_parts(run, line)) if consumer else None
+        for settled, offset in run:  # whatever the consumer has left
             line.keep(settled, offset)
-        line.seen = seen if line.half_columns == line.stretches[0].half_columns else None
+        line.consumed = consumed if line.half_columns == line.stretches[0].half_columns else None
         if line.stretches[-1].rows.stop >= MIN_ROWS:
             yield line
 
