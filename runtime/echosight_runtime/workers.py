@@ -22,7 +22,6 @@ class Workers:
         self.threads = usable_cores() if threads is None else threads
         if self.threads < 1:
             raise InputError(f"threads is {threads}; expected 1 or more")
-        keep_freed_memory()
         self.start()
         _ALL.add(self)
 
