@@ -116,6 +116,21 @@ def unknowns(pipeline: echosight.Pipeline, support: Pool, query: Pool, rng: Rng)
     return dict(zip(names, np.mean(rows, 0).tolist(), strict=True))
 
 
+def stated_angles(
+    pipeline: echosight.Pipeline, support: Pool, query: Pool, rng: Rng
+) -> Iterator[Row]:
+    """Enrolled at 17 degrees and asked at 30, with and without saying so."""
+    for shots in (1, 2, 5, 10):
+        scores = []
+        for _ in range(30):
+            gallery = pipeline.enroll(*draw(support, shots, rng), **UP, grazing_deg=17)
+            chips, labels = draw(query, 15, rng)
+            answers = [pipeline.classify(chips, gallery, grazing_deg=angle) for angle in (None, 30)]
+            scores.append([np.mean([a.nearest for a in each] == labels) for each in answers])
+        unstated, stated = 100 * np.mean(scores, axis=0)
+        yield {"shots": shots, "angle_unstated": float(unstated), "angle_stated": float(stated)}
+
+
 def tight_crops(
     pipeline: echosight.Pipeline, support: Pool, query: Pool, rng: Rng
 ) -> Iterator[Row]:
@@ -188,6 +203,8 @@ def measure(data: Path | None) -> Iterator[Row]:
             pools = [read_pool(folder / split, Sensor(**UP)) for split in ("support", "query")]
             for row in (*few_shots(pipeline, *pools, rng), unknowns(pipeline, *pools, rng)):
                 yield {"set": folder.name, **row}
+            if folder.name == "mstar30":
+                yield from stated_angles(pipeline, *pools, rng)
             if folder.name == "mstar":
                 yield from controls(pipeline, *pools, rng)
                 yield from tight_crops(pipeline, *pools, rng)

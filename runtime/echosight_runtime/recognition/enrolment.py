@@ -124,7 +124,7 @@ def as_example(chip: Chip, sensor: Sensor, index: int = 0) -> Example:
             raise InputError("the chip is empty")
     except InputError as error:
         raise InputError(f"{chip.id or f'chip {index}'}: {error}") from error
-    return Example(chip.id or "", "", amplitude, box)
+    return Example(chip.id or "", "", amplitude, box, grazing_deg=chip.grazing_deg)
 
 
 def _identity(example: Example) -> tuple[bytes, Region | None]:

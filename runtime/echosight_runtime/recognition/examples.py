@@ -30,6 +30,7 @@ class Example:
     """Where its object is, if it was boxed in a scene."""
     scene: str | None = None
     """The fingerprint of that scene, if the gallery was taught from it."""
+    grazing_deg: float | None = None
 
     def window(self, framing: Framing, side: int) -> FloatArray:
         return cut_window(self.amplitude, framing, side, self.box)

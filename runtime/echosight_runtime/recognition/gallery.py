@@ -44,6 +44,7 @@ class _Entry(msgspec.Struct, array_like=True):
     shape: tuple[int, int]
     box: Region | None = None
     scene: str | None = None
+    grazing_deg: float | None = None
 
 
 class _PatchEntry(msgspec.Struct, array_like=True):
@@ -79,7 +80,10 @@ class Gallery:
 
     examples: tuple[Example, ...]
     sensor: Sensor
-    """Stands for chips that state no direction, scale or spacing of their own."""
+    """Stands for chips that state no direction, scale or spacing of their own.
+
+    It never has a grazing angle, which changes from one look to the next.
+    """
     framing: Framing
     report: EnrolmentReport
     learned: tuple[Example, ...] = ()
@@ -101,7 +105,8 @@ class Gallery:
         digest = sha256(msgspec.json.encode([self.sensor, self.framing]))
         for example in self.examples + self.learned:
             digest.update(example.label.encode() + example.amplitude.tobytes())
-            digest.update(msgspec.json.encode(example.box) if example.box else b"")
+            for fact in filter(None, (example.box, example.grazing_deg)):
+                digest.update(msgspec.json.encode(fact))
         for scene in self.scenes:
             digest.update(msgspec.json.encode([scene.fingerprint, scene.marks, scene.reviewed]))
         return digest.hexdigest()[:16]
@@ -147,7 +152,10 @@ class Gallery:
 
     def to_bytes(self) -> bytes:
         examples, learned = (
-            [_Entry(e.id, e.label, _shape(e.amplitude), e.box, e.scene) for e in part]
+            [
+                _Entry(e.id, e.label, _shape(e.amplitude), e.box, e.scene, e.grazing_deg)
+                for e in part
+            ]
             for part in (self.examples, self.learned)
         )
         scenes = [_scene_entry(scene) for scene in self.scenes]
@@ -191,7 +199,7 @@ class Gallery:
         parts = np.split(arrays["pixels"], np.cumsum(np.prod(shapes, axis=1))[:-1])
         images = (part.reshape(shape) for part, shape in zip(parts, shapes, strict=True))
         examples, learned = (
-            tuple(Example(e.id, e.label, next(images), e.box, e.scene) for e in part)
+            tuple(Example(e.id, e.label, next(images), e.box, e.scene, e.grazing_deg) for e in part)
             for part in (header.examples, header.learned)
         )
         scenes = tuple(_scene(entry, images) for entry in header.scenes)

@@ -3,6 +3,7 @@
 A steeper look shortens an object's shadow a great deal, and changes the object itself little.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,6 +17,8 @@ from echosight_runtime.recognition.window import Framing
 SHADOW_FACTORS = (0.55, 0.28, 1.7)  # from 17 degrees, about those of 30, 45 and 10
 MAX_RENDERED = 200  # examples
 NEARER = 1.2  # a rendered example must be this much nearer than any real one
+SAME_SHADOW = 1.22  # shadows whose lengths differ by less are of one look
+ANY_LOOK = -1
 HIGHLIGHT_TONE = 0.75
 SMOOTHING_PX = 1.5
 EDGE_PX = 4  # beyond the highlight, the dim far side of the object
@@ -29,6 +32,27 @@ def examples_to_render(labels: Sequence[str], framing: Framing) -> IntArray:
     limit = max(MAX_RENDERED // (classes.max() + 1), 1)
     members = [np.flatnonzero(classes == number) for number in range(classes.max() + 1)]
     return np.concatenate([each[:: -(-len(each) // limit)] for each in members])
+
+
+def angle_range(angles_deg: Sequence[float | None]) -> tuple[float, float] | None:
+    """The lowest and the highest grazing angle of a gallery's chips, if all of them state one."""
+    stated = [angle for angle in angles_deg if angle]
+    return (min(stated), max(stated)) if len(stated) == len(angles_deg) else None
+
+
+def stated_look(enrolled_deg: tuple[float, float] | None, asked_deg: float | None) -> int:
+    """The look at which all the examples have the chip's shadows: 0 for the real one.
+
+    Between two looks, or in a gallery of mixed angles, the nearest example chooses better.
+    """
+    if enrolled_deg is None or asked_deg is None:
+        return ANY_LOOK
+    asked = math.sin(math.radians(asked_deg))
+    shortest, longest = (math.sin(math.radians(angle)) / asked for angle in enrolled_deg)
+    for look, factor in enumerate((1, *SHADOW_FACTORS)):
+        if factor / SAME_SHADOW < shortest and longest < factor * SAME_SHADOW:
+            return look
+    return ANY_LOOK
 
 
 def rendered(windows: FloatArray) -> FloatArray:
@@ -92,11 +116,11 @@ class LookClassifier:
         order = looks.argsort(kind="stable").argsort()
         return Matches(*(np.concatenate(column)[order] for column in zip(*parts, strict=True)))
 
-    def answer(self, features: FloatArray, calibration: FloatArray, look: int = -1) -> Answer:
-        """As `Classifier.answer`. `look` is 0 for the real one, or -1 to take the nearest."""
+    def answer(self, features: FloatArray, calibration: FloatArray, look: int = ANY_LOOK) -> Answer:
+        """As `Classifier.answer`. `look` is 0 for the real one, or `ANY_LOOK` for the nearest."""
         if len(self._classifiers) == 1:
             look = 0
-        elif look < 0:
+        elif look == ANY_LOOK:
             look = _nearest_look(features, self._real, self._rendered)
         best, view, known, right = self._classifiers[look].answer(features, calibration)
         return best, self._real_views.item(view) if look else view, known, right

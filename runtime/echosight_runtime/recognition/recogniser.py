@@ -28,8 +28,10 @@ from echosight_runtime.recognition.head import Views
 from echosight_runtime.recognition.looks import (
     SHADOW_FACTORS,
     LookClassifier,
+    angle_range,
     examples_to_render,
     rendered,
+    stated_look,
 )
 from echosight_runtime.recognition.poses import plan_views, posed
 from echosight_runtime.recognition.window import Framing, window_and_field
@@ -62,6 +64,8 @@ class Query(msgspec.Struct):
     """One for each way of cropping it."""
     refusal: str | None
     """Any reason that it cannot be named, whatever it looks like."""
+    look: int
+    """As `stated_look` gives it."""
 
 
 class Embedded(NamedTuple):
@@ -131,6 +135,8 @@ class Recogniser:
             classes = [self.names.index(each.label) for each in gallery.learned]
             views = views.joined(learned, np.array(classes))
         self._classifier = LookClassifier(Classifier(views, ground, len(self._ids)), others, ground)
+        real = gallery.examples + gallery.learned
+        self._enrolled_deg = angle_range([each.grazing_deg for each in real])
         self._cropper = Cropper(gallery.examples, self.framing)
         step = -(-len(gallery.examples) // 200)
         seen = [
@@ -145,7 +151,7 @@ class Recogniser:
         predictions, start = [], 0
         for query in queries:
             rows = range(start, start + len(query.windows))
-            predictions.append(self._prediction(features, rows, query.refusal))
+            predictions.append(self._prediction(features, rows, query))
             start = rows.stop
         return predictions
 
@@ -173,18 +179,20 @@ class Recogniser:
                 f"scale is not {chip.scale or 'amplitude'!r}; if so, state amplitude, power or "
                 "decibels"
             )
-        return Query(windows, refusal)
+        return Query(windows, refusal, stated_look(self._enrolled_deg, chip.grazing_deg))
 
-    def _prediction(self, features: FloatArray, rows: range, refusal: str | None) -> Prediction:
+    def _prediction(self, features: FloatArray, rows: range, query: Query) -> Prediction:
         """From the surest of a chip's rows of features."""
         answers = []
         for row in rows:
-            best, view, known, right = self._classifier.answer(features[row], self._calibration)
+            best, view, known, right = self._classifier.answer(
+                features[row], self._calibration, query.look
+            )
             answers.append((_in_service(known) * right, known, best, view))
         confidence, known, best, view = max(answers)
         nearest, example = self.names[best], self._ids[view]
-        if refusal:
-            return Prediction(None, nearest, 0.0, example, refusal)
+        if query.refusal:
+            return Prediction(None, nearest, 0.0, example, query.refusal)
         if known < MIN_KNOWN:
             return Prediction(None, nearest, confidence, example, "unlike every enrolled class")
         return Prediction(nearest, nearest, confidence, example)
