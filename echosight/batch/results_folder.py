@@ -25,6 +25,7 @@ from echosight_runtime.files.labels import Origin
 from echosight_runtime.files.map_files import footprint, is_our_geotiff, write_geotiff
 from echosight_runtime.files.readers.stored import Choice
 from echosight_runtime.recognition.gallery import Gallery
+from echosight_runtime.streaming import alongside
 
 REPORT_FILE = "report.html"
 LINES_FOLDER = "lines"
@@ -66,10 +67,13 @@ class ResultsFolder:
     ) -> None:
         """Keep what the files will show of a scene. A sonar line also goes to `name`.tif."""
         outlines, geotiff = footprint(scene), None
+        tiles = scene_tiles(scene, threads)
         if outlines and isinstance(scene.geometry, Swath):
             geotiff = f"{LINES_FOLDER}/{name}.tif"
             refuse_overwriting(self.path / geotiff, self._inputs, is_our_geotiff)
-            write_geotiff(scene, self.path / geotiff, threads)
+            # Side by side, the two also share the rendering of the line's rows.
+            mapping = partial(write_geotiff, scene, self.path / geotiff, threads)
+            tiles = alongside(mapping, tiles, threads)
         coverage = Coverage(
             printable(scene.id or ""),
             printable(scene.source or ""),
@@ -78,7 +82,7 @@ class ResultsFolder:
             unlocated=None if outlines else why_unlocated(scene),
             geotiff=geotiff,
         )
-        self.journal.add_scene(key, coverage, view_of(scene, sequence), scene_tiles(scene, threads))
+        self.journal.add_scene(key, coverage, view_of(scene, sequence), tiles)
 
     def is_whole(self, key: str) -> bool:
         """Whether an earlier run finished this input, and nothing of it has been removed since."""

@@ -31,6 +31,18 @@ def read_ahead(items: Iterable[Item], count: int, threads: int) -> Iterator[Item
     return chain.from_iterable(takewhile(bool, made))
 
 
+def alongside(task: Callable[[], object], items: Iterable[Item], threads: int) -> Iterator[Item]:
+    """The same items, while another thread does `task`. They end only when it has succeeded."""
+    if threads == 1:
+        task()
+        yield from items
+        return
+    with ThreadPoolExecutor(1, "echosight") as pool:
+        done = pool.submit(task)
+        yield from items
+        done.result()
+
+
 def shared_cache(size: int, make: Callable[..., Answer]) -> Callable[..., Answer]:
     """As `lru_cache`, but a thread waits for what another is making, and does not make it again."""
 

@@ -3,7 +3,7 @@ from threading import Barrier, active_count
 
 import pytest
 
-from echosight_runtime.streaming import map_ahead, read_ahead, shared_cache
+from echosight_runtime.streaming import alongside, map_ahead, read_ahead, shared_cache
 
 STREAMS = [
     lambda items, threads: map_ahead(abs, items, threads),
@@ -25,6 +25,14 @@ def test_a_stream_keeps_its_order_reads_little_ahead_and_leaves_no_thread(stream
 def test_what_a_source_raises_reaches_the_reader(stream):
     with pytest.raises(ZeroDivisionError):
         list(stream((1 / (9 - n) for n in range(20)), 2))
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_items_do_not_end_well_if_the_task_alongside_them_fails(threads):
+    done = []
+    assert (list(alongside(lambda: done.append(1), "abc", threads)), done) == (list("abc"), [1])
+    with pytest.raises(ZeroDivisionError):
+        list(alongside(lambda: 1 / 0, "abc", threads))
 
 
 def test_threads_that_want_the_same_thing_make_it_once():

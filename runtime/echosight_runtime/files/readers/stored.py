@@ -105,7 +105,7 @@ class Stored:
             if isinstance(first, int):
                 return np.array(view()[index])
             start, stop, _ = first.indices(shape[0])
-            result = np.empty(view()[index].shape, dtype)
+            result = np.empty(np.broadcast_to(False, shape)[index].shape, dtype)
             for top in range(start, stop, step):
                 piece = view()[(slice(top, min(top + step, stop)), *index[1:])]
                 result[top - start : top - start + step] = piece
