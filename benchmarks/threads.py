@@ -38,8 +38,12 @@ def in_python(task: str, call: Callable[[echosight.Pipeline], object]) -> Row:
         return compared(task, lambda threads: {"s": seconds(call, (one, two)[threads - 1])})
 
 
-def by_command(task: str, *arguments: object, out: Path | None = None) -> Row:
+def by_command(task: str, command: str, path: Path, *options: str, out: Path | None = None) -> Row:
     def attempt(threads: int) -> Row:
+        arguments = command, path, *options
+        with path.open("rb") as stream:  # so that neither side waits for the disk
+            while stream.read(2**24):
+                pass
         if out is None:
             return cold(*arguments, "--threads", threads)
         shutil.rmtree(out, ignore_errors=True)  # or `run` would find its work done

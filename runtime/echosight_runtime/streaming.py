@@ -16,10 +16,10 @@ Answer = TypeVar("Answer")
 
 
 def map_ahead(
-    work: Callable[[Item], Answer], items: Iterable[Item], threads: int
+    work: Callable[[Item], Answer], items: Iterable[Item], threads: int, spare: int = 2
 ) -> Iterator[Answer]:
-    """Unlike `Executor.map`, this takes no more items than the threads can use."""
-    return _ahead(work, items, threads, threads + 2) if threads > 1 else map(work, items)
+    """Unlike `Executor.map`, this takes only `spare` more items than there are threads."""
+    return _ahead(work, items, threads, threads + spare) if threads > 1 else map(work, items)
 
 
 def read_ahead(items: Iterable[Item], count: int, threads: int) -> Iterator[Item]:

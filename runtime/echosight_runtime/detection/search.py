@@ -19,7 +19,7 @@ from echosight_runtime.errors import InputError
 from echosight_runtime.streaming import map_ahead, read_ahead
 
 BAND_PIXELS = 3 * 2**20  # the allocator uses blocks of up to 32 MiB again
-MAX_BANDS_AHEAD = 6
+MAX_BANDS_AHEAD, SPARE_TILES = 6, 6
 MAX_WIDTH_PX = 2**16
 """The limit on a scene's shorter side. Its longer side has none."""
 SAMPLE_BANDS, SAMPLE_ROWS = 5, 32
@@ -113,7 +113,7 @@ class Search:
 
     def _proposed(self, every_tile: Iterable[Tile], levels: int, least_logit: float) -> Boxes:
         propose = partial(self._proposals, levels, least_logit - VOTING_LOGITS)
-        parts = list(map_ahead(propose, every_tile, self.threads))
+        parts = list(map_ahead(propose, every_tile, self.threads, SPARE_TILES))
         return Boxes(*(np.concatenate(each) for each in zip(*parts, strict=True)))
 
     def _proposals(self, levels: int, least_logit: float, tile: Tile) -> Boxes:

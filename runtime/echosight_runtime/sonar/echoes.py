@@ -34,9 +34,10 @@ class Echoes:
             for row, side in zip(samples, sides, strict=True):
                 if side is not None:
                     row[: len(side)] = side
-        np.abs(samples, out=samples)
-        if not math.isfinite(samples.max()):
-            samples[~np.isfinite(samples)] = 0
+        if any(side is not None and side.dtype.kind != "u" for side in sides):
+            np.abs(samples, out=samples)
+            if not math.isfinite(samples.max()):
+                samples[~np.isfinite(samples)] = 0
         return cls(
             samples.reshape(len(pings), 2, -1),
             counts.reshape(-1, 2),

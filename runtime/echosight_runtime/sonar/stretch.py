@@ -158,7 +158,7 @@ def _fill_rows(ground: FloatArray, along: FloatArray, bridged: BoolArray, image:
     """Each row is the mean, over its own length of track, of a line drawn from ping to ping."""
     half, columns = image.shape[1] // 2, min(image.shape[1] // 2, ground.shape[2])
     sums, weights = np.empty(columns, np.float32), np.empty(columns, np.float32)
-    first = 0
+    levels, first = np.empty(columns, np.uint16), 0
     for row in range(len(image)):
         while along[first + 1] <= row - 0.5:
             first += 1
@@ -173,11 +173,14 @@ def _fill_rows(ground: FloatArray, along: FloatArray, bridged: BoolArray, image:
                 share = (0.5 * (start + stop) - along[ping]) / (along[ping + 1] - along[ping])
                 for later in range(2):
                     weight = np.float32((stop - start) * (share if later else 1 - share))
+                    values = ground[ping + later, side]
                     for column in range(columns):
-                        value = ground[ping + later, side, column]
+                        value = values[column]
                         sums[column] += weight * value
                         weights[column] += weight if value > 0 else np.float32(0)
             for column in range(columns):
                 mean = sums[column] / max(weights[column], np.float32(1e-9))
                 level = min(mean + np.float32(1), np.float32(65535)) if mean > 0 else np.float32(0)
-                image[row, half + column if side else half - 1 - column] = np.uint16(level)
+                levels[column] = np.int32(level)
+            for column in range(columns):
+                image[row, np.uintp(half + column if side else half - 1 - column)] = levels[column]

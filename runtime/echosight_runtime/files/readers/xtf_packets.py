@@ -27,8 +27,8 @@ from echosight_runtime.files.readers.xtf_navigation import (
 from echosight_runtime.sonar.pings import MIN_SAMPLES, Ping, Sonar
 
 FIRST_PINGS = 128
-PINGS_A_BATCH = 256
-"""Projected positions are converted so many at a time."""
+BATCH, PROJECTED_BATCH = 16, 256
+"""Pings. Many at once set the garbage collector going, but a projection is slow to call."""
 BUFFER_BYTES = 2**18  # each read from the file hands over the GIL
 GROUND_RANGE = 2
 ONE_WAY_M_S = 750.0
@@ -118,7 +118,8 @@ class Recording:
         bands = range(self.bands) if band is None else [band]
         with self.path.open("rb", BUFFER_BYTES) as stream:
             entries = _entries(stream, max(offset, self._first_record), self._described)
-            while batch := list(islice(entries, PINGS_A_BATCH)):
+            size = PROJECTED_BATCH if self._navigator.is_projected else BATCH
+            while batch := list(islice(entries, size)):
                 readings = [Reading.of_ping(e.header, self._time(e), e.separate) for e in batch]
                 for entry, fix in zip(batch, self._navigator.fixes(readings), strict=True):
                     for each in bands:
