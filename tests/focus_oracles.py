@@ -49,6 +49,10 @@ def phase_gradient(spectra, weight, settings):
     """Wahl's steps: centre each line's peak, window it, and integrate the common phase step."""
     lines, bins = spectra[: settings.max_tiles].reshape(-1, len(weight)), len(weight)
     phase, offsets = np.zeros(bins), fft.fftfreq(bins, 1 / bins)
+
+    def detrended(values):
+        return values - np.polyval(np.polyfit(offsets, values, 1, w=np.sqrt(weight)), offsets)
+
     for width in np.geomspace(settings.widest * bins, settings.narrowest_px, settings.iterations):
         image = images(lines, phase)
         centred = np.array([np.roll(line, -np.abs(line).argmax()) for line in image])
@@ -58,8 +62,11 @@ def phase_gradient(spectra, weight, settings):
         windowed = fft.fftshift(fft.fft(centred * (np.abs(offsets) <= width / 2 + 1e-6)), 1)
         steps = np.angle((windowed[:, 1:] * windowed[:, :-1].conj()).sum(0))
         steps *= fft.fftshift(weight)[1:] * bins > 0.003
-        phase += fft.ifftshift(np.r_[0, np.cumsum(steps)])
-    return phase - np.polyval(np.polyfit(offsets, phase, 1, w=np.sqrt(weight)), offsets)
+        step = fft.ifftshift(np.r_[0, np.cumsum(steps)])
+        phase += step
+        if weight @ detrended(step) ** 2 < settings.settled_rad**2:
+            break
+    return detrended(phase)
 
 
 def judge_window(spectra, phase, shape):

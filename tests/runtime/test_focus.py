@@ -44,11 +44,11 @@ def test_each_row_of_proposals_is_its_estimators_whatever_the_order_asked(sharp)
     assert misses["quadratic"] > 0.5  # one term cannot follow the cubic
 
 
-def test_only_distinct_proposals_that_sharpen_reach_the_judge(sharp):
+def test_only_distinct_proposals_that_sharpen_about_as_much_as_any_before_reach_the_judge(sharp):
     aperture = _aperture(defocused(sharp))
     right = without_shift((60 * fft.fftfreq(96) ** 2).astype("f4"), aperture.weight)
-    steps = np.outer([0.01, -1, 1, 1.02, 0.8], right).astype("f4")
-    assert shortlist(aperture, steps).tolist() == [2, 4]
+    steps = np.outer([0.01, -1, 0.8, 1, 1.02, 0.4], right).astype("f4")
+    assert shortlist(aperture, steps).tolist() == [2, 3]
 
 
 def test_fast_vibration_is_removed_though_no_polynomial_follows_it(pipeline, sharp):

@@ -128,7 +128,8 @@ def test_the_pixel_cost_and_its_derivatives_are_numpys(aperture, phase, model):
 
 @pytest.mark.parametrize("name", ["quadratic", "likelihood-3", "likelihood", "shadow"])
 def test_the_descent_ends_where_scipys_does(aperture, name):
-    (model, terms, decay), spectra = ESTIMATORS[name], oracles.spectra_of(aperture)
+    model, terms, decay, tiles = ESTIMATORS[name]
+    spectra = oracles.spectra_of(aperture)[:tiles]
     basis = aperture.basis[:terms].astype(float)
     precision = 0.6 / aperture.band * (np.arange(1, terms + 1) ** decay / PRIOR_RAD) ** 2
 

@@ -5,6 +5,7 @@ of other files. This follows them all, and ignores paths, times, comments and un
 """
 
 import hashlib
+import sys
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -27,7 +28,7 @@ def _describe(thing: Any, seen: set[FunctionType]) -> Iterator[str]:
         yield repr(sorted(thing.targetoptions.items()))
         yield from _describe_function(thing.py_func, seen)
     elif isinstance(thing, _Intrinsic):
-        yield f"{thing.__name__} {_intrinsic_sources()}"
+        yield f"{thing.__name__} {_source_hash(thing.__module__)}"
     elif isinstance(thing, CodeType):
         yield repr((thing.co_code, thing.co_names, thing.co_varnames))
         yield from _describe(thing.co_consts, seen)
@@ -69,8 +70,8 @@ def _names(code: CodeType) -> set[str]:
 
 
 @cache
-def _intrinsic_sources() -> str:
-    """Intrinsics and their operators are written in LLVM's terms, so their files count whole."""
-    names = ("vector.py", "tile.py", "butterflies.py", "transposing.py")
-    files = (Path(__file__).with_name(name) for name in names)
+def _source_hash(module: str) -> str:
+    """Intrinsics and the operators of their types are in LLVM's terms, so files count whole."""
+    shared = (Path(__file__).with_name(name) for name in ("vector.py", "tile.py"))
+    files = (Path(str(sys.modules[module].__file__)), *shared)
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

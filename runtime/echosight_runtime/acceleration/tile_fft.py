@@ -99,7 +99,11 @@ def form_image(spectrum: Tile, plan: Plan) -> None:
 
 @inner_no_alloc
 def transform(tile: Tile, spare: Tile, roots: ComplexArray) -> None:
-    """An unscaled Stockham DFT of `tile`, in place. `roots` are a plan's forward or inverse."""
+    """An unscaled Stockham DFT of `tile`, in place. `roots` are a plan's forward or inverse.
+
+    The length must be a `fast_length`. The last pass takes any factor of three or five, and
+    leaves a power of two that passes of four and of eight can make up.
+    """
     length = len(tile)
     last = 6 if length % 3 == 0 else 10 if length % 5 == 0 else 8
     last = last if length >= 4 * last else last // 2

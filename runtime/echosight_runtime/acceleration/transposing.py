@@ -36,10 +36,8 @@ def copy_square(typing: Any, source: Any, top: Any, left: Any, gain: Any, target
 
         offsets = [top.type(offset) for offset in range(SQUARE_PX)]
         backwards = cgutils.is_neg_int(builder, builder.extract_value(source.strides, 0))
-        pairs = zip(offsets[::-1], offsets, strict=True)
-        rows = [
-            builder.add(top, builder.select(backwards, *pair)) for pair in pairs
-        ]  # as in memory
+        in_memory = zip(offsets[::-1], offsets, strict=True)
+        rows = [builder.add(top, builder.select(backwards, *pair)) for pair in in_memory]
         columns = (address(source, rows[0], builder.add(left, offset)) for offset in offsets)
         lines = transposed(builder, [builder.load(column, align=4) for column in columns])
         gain = as_vector(context, builder, gain, types.float32)

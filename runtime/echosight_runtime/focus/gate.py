@@ -1,6 +1,5 @@
 """What the judge must say of a correction before it is accepted."""
 
-from itertools import compress
 from typing import Annotated, NamedTuple
 
 import msgspec
@@ -43,9 +42,11 @@ class Gate(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def choose(self, verdicts: Verdicts, incumbent: int) -> int | None:
         """Of the versions before `incumbent` that pass, the one that gains most over all."""
         probabilities, gains = verdicts.table.tolist()
-        passing = map(self.passes, probabilities[incumbent], gains[incumbent])
-        totals = list(map(sum, zip(*gains, strict=True)))
-        return max(compress(range(incumbent), passing), key=totals.__getitem__, default=None)
+        steps = zip(probabilities[incumbent][:incumbent], gains[incumbent], strict=False)
+        passing = [row for row, verdict in enumerate(steps) if self.passes(*verdict)]
+        if len(passing) < 2:
+            return passing[0] if passing else None
+        return max(passing, key=lambda row: sum(over[row] for over in gains))
 
 
 class Gates(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -79,15 +79,16 @@ def _candidates(
 
     `fields` are an aperture's, as a bare tuple, whose type numba recognises sooner. `spectra` are
     its own, less the phase `taken` out so far, which is empty at first.
-    The versions are the candidates, then the one to beat, and last the input.
+    The versions are the candidates, then the one to beat, and last the input. In the first round
+    those two are one, and without a candidate there are none.
     """
     aperture, remaining = Aperture(*fields), Aperture(spectra, *fields[1:])
     weight = aperture.weight
     proposals = propose(remaining, estimators[0], estimators[1], estimators[2])
     rows = shortlist(remaining, proposals)
-    count = len(rows) + (2 if len(taken) else 1) if len(rows) else 0
-    phases = zeros((count, len(weight)), np.float32)
-    for version in range(min(len(rows) + 1, count)):
+    rivals = 2 if len(taken) else 1
+    phases = zeros((len(rows) + rivals if len(rows) else 0, len(weight)), np.float32)
+    for version in range(min(len(rows) + 1, len(phases))):
         for index in range(len(weight)):
             step = proposals[rows[version], index] if version < len(rows) else 0
             phases[version, index] = step + (taken[index] if len(taken) else 0)

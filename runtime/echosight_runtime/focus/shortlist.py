@@ -13,6 +13,7 @@ from echosight_runtime.focus.pixel_cost import MIXED, Workspace, new_workspace, 
 
 MIN_STEP_RAD = 0.15  # phases r radians apart differ by at most r squared in squared coherence
 MIN_NATS = 5.0  # fitting bare speckle gains about this much
+MIN_SHARE, DOUBT_NATS = 0.8, 3.0  # of what an earlier proposal gains, give or take so much
 # The likelihood counts pixels that stand above the clutter, however faintly. Round a very bright
 # point those are sidelobes, so it can fall while the point itself grows far sharper.
 DAZZLING = 10.0  # times the power of the clutter
@@ -25,17 +26,18 @@ def shortlist(aperture: Aperture, proposals: FloatArray) -> IntArray:
     spectra, weight = aperture.spectra, aperture.weight
     work, nothing = new_workspace(len(weight)), zeros(len(weight), np.float32)
     kept, count = zeros(len(proposals), np.intp), 0
-    bar = pixel_cost(spectra, nothing, MIXED, work) - MIN_NATS
+    before, bar = pixel_cost(spectra, nothing, MIXED, work), MIN_NATS
     dazzling = aperture.brightness > DAZZLING
     peak_bar = MIN_SHARPENING * _sharpness(spectra[0], nothing, work) if dazzling else 0.0
     for row in range(len(proposals)):
         novel = distance(proposals[row], nothing, weight) > MIN_STEP_RAD
         for earlier in kept[:count]:
             novel &= distance(proposals[row], proposals[earlier], weight) > MIN_STEP_RAD
-        if novel and (
-            pixel_cost(spectra, proposals[row], MIXED, work) < bar
-            or (dazzling and _sharpness(spectra[0], proposals[row], work) > peak_bar)
-        ):
+        if not novel:
+            continue
+        gain = before - pixel_cost(spectra, proposals[row], MIXED, work)
+        if gain > bar or (dazzling and _sharpness(spectra[0], proposals[row], work) > peak_bar):
+            bar = max(bar, MIN_SHARE * gain - DOUBT_NATS)
             kept[count] = row
             count += 1
     return kept[:count]

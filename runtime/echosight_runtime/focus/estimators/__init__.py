@@ -27,10 +27,10 @@ class Estimator(Protocol):
 
 ESTIMATORS: dict[str, Estimator] = {
     "likelihood": Likelihood(MIXED, terms=11, decay=1.6),
-    "shadow": Likelihood(SHADOWS, terms=8),
+    "shadow": Likelihood(SHADOWS, terms=4, max_tiles=3),
     "likelihood-3": Likelihood(MIXED, terms=3, decay=2.0),
-    "quadratic": Likelihood(POINTS, terms=1),
-    "pga": PhaseGradient(),
+    "quadratic": Likelihood(POINTS, terms=1, max_tiles=2),
+    "pga": PhaseGradient(settled_rad=0.1),
     "pga-classic": PhaseGradient(iterations=10, widest=0.95, weighted=False, max_tiles=8),
     "map-drift": MapDrift(),
 }

@@ -5,7 +5,6 @@ import numpy as np
 from echosight_runtime.acceleration.compiled import inner_no_alloc, stage
 from echosight_runtime.acceleration.vector import zeros
 from echosight_runtime.arrays import FloatArray
-from echosight_runtime.focus.aperture import Aperture
 from echosight_runtime.focus.phase import dot, weighted_square
 from echosight_runtime.focus.pixel_cost import PixelModel, Workspace, cost_and_derivatives
 
@@ -29,14 +28,14 @@ def compose(coefficients: FloatArray, basis: FloatArray, phase: FloatArray) -> N
 
 @stage
 def descend(
-    aperture: Aperture,
+    spectra: FloatArray,
+    basis: FloatArray,
     model: PixelModel,
     precision: FloatArray,
     coefficients: FloatArray,
     work: Workspace,
 ) -> None:
     """Move `coefficients` downhill by BFGS, under a Gaussian prior of the given precision."""
-    spectra, basis = aperture.spectra, aperture.basis
     terms, bins = len(coefficients), basis.shape[1]
     vectors, inverse_hessian = zeros((5, terms), np.float32), zeros((terms, terms), np.float32)
     slope, step, trial = vectors[0], vectors[1], vectors[2]

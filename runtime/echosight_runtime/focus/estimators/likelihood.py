@@ -11,10 +11,12 @@ from echosight_runtime.arrays import Array, FloatArray
 from echosight_runtime.focus.aperture import TERMS, Aperture
 from echosight_runtime.focus.estimators.descent import compose, descend
 from echosight_runtime.focus.pixel_cost import PixelModel, Workspace, new_workspace, pixel_cost
+from echosight_runtime.focus.tiling import MAX_TILES
 
 # Descent finds its way from about a radian off, so these quadratic starts leave no gap.
 QUADRATIC_STARTS_RAD = (0.0, -0.9, 0.9, -1.8, 1.8, -2.8, 2.8, -4.2, 4.2, -6.2, 6.2)
 SEARCH_TILES = 2
+DEEP_NATS, WIDE_RAD = 30.0, 1.2  # once the starts have climbed out of such a well, they stop
 PRIOR_RAD = 1.2
 
 
@@ -23,6 +25,8 @@ class Likelihood(NamedTuple):
     terms: int
     decay: float = 1.7
     """The prior expects the k-th term to hold about PRIOR_RAD / k ** decay radians."""
+    max_tiles: int = MAX_TILES
+    """A few terms need only the most telling tiles."""
 
     def __call__(self, aperture: Aperture) -> FloatArray:
         phases = np.empty((1, aperture.bins), np.float32)
@@ -32,8 +36,9 @@ class Likelihood(NamedTuple):
 
 def likelihood_records(likelihoods: Iterable[Likelihood]) -> Array:
     """One array, so that a single compiled kernel serves any number of them."""
-    fields = [*PixelModel.__annotations__.items(), ("terms", int), ("decay", float)]
-    return np.array([(*each.model, each.terms, each.decay) for each in likelihoods], fields)
+    _, *settings = Likelihood.__annotations__.items()
+    fields = [*PixelModel.__annotations__.items(), *settings]
+    return np.array([(*each.model, *each[1:]) for each in likelihoods], fields)
 
 
 @kernel
@@ -55,7 +60,8 @@ def most_probable(aperture: Aperture, likelihoods: Array, phases: FloatArray) ->
             precision[term] = 0.6 / aperture.band * (term + 1.0) ** (2 * decay) / PRIOR_RAD**2
         if row == len(likelihoods) - 1:
             coefficients[0] = _best_quadratic(aperture, model, precision[0], phase, work)
-        descend(aperture, model, precision, coefficients[:terms], work)
+        spectra = aperture.spectra[: each.max_tiles]
+        descend(spectra, aperture.basis, model, precision, coefficients[:terms], work)
         compose(coefficients[:terms], aperture.basis, phase)
 
 
@@ -64,12 +70,15 @@ def _best_quadratic(
     aperture: Aperture, model: PixelModel, precision: float, phase: FloatArray, work: Workspace
 ) -> float:
     """The most probable of the starts. `phase` is scratch space."""
-    least, best = 1e30, 0.0
+    least, most, best = 1e30, -1e30, 0.0
     for start in QUADRATIC_STARTS_RAD:
+        if start < -abs(best) - WIDE_RAD and most - least > DEEP_NATS:
+            break
         for index in range(len(phase)):
             phase[index] = start * aperture.basis[0, index]
         cost = pixel_cost(aperture.spectra[:SEARCH_TILES], phase, model, work)
         cost += 0.5 * precision * start * start
+        most = max(most, cost)
         if cost < least:
             least, best = cost, start
     return best

@@ -18,7 +18,7 @@ from echosight_runtime.acceleration.tile_fft import (
 from echosight_runtime.acceleration.vector import LANES, lane_of, spread, total, where_above, zeros
 from echosight_runtime.arrays import Array, FloatArray
 from echosight_runtime.focus.aperture import Aperture
-from echosight_runtime.focus.phase import without_shift
+from echosight_runtime.focus.phase import weighted_square, without_shift
 
 
 class PhaseGradient(NamedTuple):
@@ -36,6 +36,8 @@ class PhaseGradient(NamedTuple):
     max_tiles: int = 3
     lines: int = LANES
     """How many lines of each tile count: those whose peaks stand out most."""
+    settled_rad: float = 0.0
+    """A smaller step is the last."""
 
     def __call__(self, aperture: Aperture) -> FloatArray:
         return phase_gradient(aperture.spectra, aperture.weight, gradient_records([self])[0])
@@ -65,12 +67,14 @@ def phase_gradient(spectra: FloatArray, weight: FloatArray, settings: PhaseGradi
                 here = read(plan.tile, row)
                 write(steps, row, read(steps, row) + here * conjugate(last) * factors)
                 last = here
-        error = 0.0
+        error, change = 0.0, zeros(bins, np.float32)
         for row in range(1 - bins // 2, bins // 2):
             if weight[row] * bins > 0.003:  # an empty bin has no gradient to give
                 step = read(steps, row + bins * (row < 0))
                 error += math.atan2(total(step.imag), total(step.real))
-            phase[row] += error
+            phase[row], change[row] = phase[row] + error, error
+        if weighted_square(without_shift(change, weight), weight) < settings.settled_rad**2:
+            break
     return without_shift(phase, weight)
 
 
