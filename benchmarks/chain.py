@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from fastsar.autofocus import pga
 
 import echosight
+from benchmarks.gil import gil_share
 from benchmarks.meters import Row, seconds
 from echosight_runtime.arrays import ComplexArray, Rng
 from echosight_simulation.motion import blurred
@@ -84,7 +86,8 @@ def measure(data: Path | None) -> Iterator[Row]:
             chips = mosaics(data, side, count, rng)
             times = [[seconds(call, chip) for call in calls.values()] for chip in chips]
             ms = dict(zip(calls, (1e3 * np.mean(times[1:], axis=0)).tolist(), strict=True))
-            yield {"px": side, **ms, "speedup": ms["fastsar"] / ms["process"]}
+            held = gil_share(partial(one.process, 4 * chips, gallery))
+            yield {"px": side, **ms, "speedup": ms["fastsar"] / ms["process"], "gil_share": held}
         chips = mosaics(data, 128, 400, rng)
         theirs, ours = np.mean(
             [[seconds(c, chip) for c in (papers, calls["process"])] for chip in chips[:21]][1:], 0

@@ -138,8 +138,11 @@ def test_the_descent_ends_where_scipys_does(aperture, name):
         return prior + oracles.pixel_cost(spectra, coefficients @ basis, model)
 
     truth = basis * aperture.weight @ (25 * fft.fftfreq(aperture.bins) ** 2)
-    expected = optimize.minimize(cost, truth).x @ basis
-    assert aperture.rms(ESTIMATORS[name](aperture) - expected) < 0.04 < aperture.rms(expected) / 5
+    least, found = optimize.minimize(cost, truth), ESTIMATORS[name](aperture)
+    assert cost(basis * aperture.weight @ found) < least.fun + 1
+    if name != "shadow" or len(spectra) > 1:  # one tile of points gives shadows several minima
+        expected = least.x @ basis
+        assert aperture.rms(found - expected) < 0.04 < aperture.rms(expected) / 5
 
 
 @pytest.mark.parametrize("name", ["pga", "pga-classic"])

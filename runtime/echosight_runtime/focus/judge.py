@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from echosight_runtime.acceleration.compiled import gil_kernel
+from echosight_runtime.acceleration.compiled import kernel
 from echosight_runtime.acceleration.dense import apply_layer, packed
 from echosight_runtime.acceleration.vector import zeros
 from echosight_runtime.arrays import FloatArray
@@ -49,7 +49,7 @@ class Judge:
         return tuple(packed(*layer) for layer in self.head)
 
 
-@gil_kernel
+@kernel
 def _weigh(
     features: FloatArray,
     evidence: FloatArray,

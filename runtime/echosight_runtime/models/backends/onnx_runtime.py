@@ -40,6 +40,8 @@ class OnnxRunner(Runner):
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 3
+        # A small network's few buffers come sooner from malloc, whose code is already in the cache.
+        options.enable_cpu_mem_arena = bool(network.stride)
         try:
             session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         except Exception as error:  # onnxruntime's errors share no base class
