@@ -8,7 +8,7 @@ import pytest
 from numba.core import config
 
 from echosight_runtime.acceleration import cache
-from echosight_runtime.acceleration.compiled import is_cached
+from echosight_runtime.acceleration.compiled import is_cached, kernel
 
 HELPER = """
 from typing import NamedTuple
@@ -72,6 +72,15 @@ def test_an_edit_in_another_file_takes_effect(install, old, new, expected):
     assert answer(pair) == 6
     answer, pair = install(HELPER.replace(old, new))
     assert answer(pair) == expected
+
+
+def test_a_kernel_that_was_loaded_for_python_can_be_compiled_into_another(install):
+    answer, pair = install()
+    answer(pair)
+    answer, pair = install()
+    assert answer(pair) == 6
+    assert not answer.stats.cache_misses
+    assert kernel(lambda pair: answer(pair) + 1)(pair) == 7
 
 
 def test_a_file_that_was_cut_short_is_compiled_again(install, tmp_path):

@@ -7,13 +7,14 @@ import logging
 import os
 import pickle
 import sys
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import llvmlite
 import numba
 import numpy as np
+from llvmlite.binding import parse_assembly, parse_bitcode
 from numba.core import config
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
@@ -55,7 +56,9 @@ class KernelCache(NullCache):
             _before_compiling(path.parent)
             return None
         mark_used(path)
-        return CompileResult._rebuild(context, *parts)
+        if self._kernel.targetoptions.get("no_cpython_wrapper"):
+            return CompileResult._rebuild(context, *parts)
+        return _rebuilt_for_python(context, *parts)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         if compiled.library.has_dynamic_globals:  # it holds addresses within this process
@@ -76,6 +79,19 @@ class KernelCache(NullCache):
 
     def _path(self, signature: Any) -> Path:
         return cache_folder() / f"{self._stem()}-{fingerprint(tuple(signature))}.nbc"
+
+
+def _rebuilt_for_python(context: Any, library: Any, function: Any, *rest: Any) -> Any:
+    """Most of a load goes on parsing bitcode, which only another kernel's compilation needs.
+
+    So that waits. Until then numba is told only the name of the wrapper that Python calls.
+    """
+    name, kind, (machine_code, bitcode) = library
+    names = parse_assembly(f'define void @"{function.llvm_cpython_wrapper_name}"() {{ ret void }}')
+    library = name, kind, (machine_code, names.as_bitcode())
+    compiled = CompileResult._rebuild(context, library, function, *rest)
+    compiled.library._get_module_for_linking = cache(partial(parse_bitcode, bitcode))
+    return compiled
 
 
 @cache

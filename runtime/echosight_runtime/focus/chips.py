@@ -68,6 +68,7 @@ def _focus_along(chip: Chip, direction: Direction, loop: Loop) -> tuple[float, F
         pixels = Pixels(better.image, direction, pixels.gain, pixels.missing)
     else:
         pixels.values[bounds] = better.image
+    del inside  # so that the result can take its memory, which is still in the cache
     dtype = chip.image.dtype.newbyteorder("=")
     image = scaled(as_given(pixels.values, direction), pixels.gain, dtype)
     if pixels.missing is not None:

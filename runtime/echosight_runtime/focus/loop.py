@@ -15,7 +15,7 @@ from echosight_runtime.focus.estimators import Estimators, propose
 from echosight_runtime.focus.evidence import observe
 from echosight_runtime.focus.gate import Gate, Gates, Verdict
 from echosight_runtime.focus.judge import Judge
-from echosight_runtime.focus.phase import distance
+from echosight_runtime.focus.phase import weighted_square
 from echosight_runtime.focus.shortlist import shortlist
 
 MAX_ROUNDS = 3
@@ -36,7 +36,7 @@ class Loop:
         accepted, remaining, taken, judge = None, aperture, _NO_PHASE, self.judge
         for rounds in range(1, MAX_ROUNDS + 1):
             estimators = self.estimators.for_kernels(remaining)
-            rows, phases, windows, evidence = _candidates(
+            rows, steps_rad, phases, windows, evidence = _candidates(
                 aperture[:], taken, remaining.spectra, estimators, judge.window_px
             )
             if not (incumbent := len(rows)):
@@ -48,7 +48,7 @@ class Loop:
             method = accepted.method if accepted else self.estimators.names[rows.item(best)]
             taken = phases[best]
             accepted = Correction(taken, method, *verdicts.on(-1, best), rounds)
-            if distance(phases[incumbent], taken, aperture.weight) < LARGE_STEP_RAD:
+            if steps_rad.item(best) < LARGE_STEP_RAD:
                 break
             remaining = aperture.corrected(taken)
         return accepted
@@ -74,8 +74,8 @@ def _candidates(
     spectra: FloatArray,
     estimators: tuple[Array, Array, FloatArray],
     window_px: tuple[int, int],
-) -> tuple[IntArray, FloatArray, FloatArray, FloatArray]:
-    """Which estimators' proposals are worth judging, and each version's phase, window and evidence.
+) -> tuple[IntArray, FloatArray, FloatArray, FloatArray, FloatArray]:
+    """The proposals worth judging, and their sizes; each version's phase, window and evidence.
 
     `fields` are an aperture's, as a bare tuple, whose type numba recognises sooner. `spectra` are
     its own, less the phase `taken` out so far, which is empty at first.
@@ -86,6 +86,9 @@ def _candidates(
     weight = aperture.weight
     proposals = propose(remaining, estimators[0], estimators[1], estimators[2])
     rows = shortlist(remaining, proposals)
+    steps_rad = zeros(len(rows), np.float32)
+    for version, row in enumerate(rows):
+        steps_rad[version] = np.sqrt(weighted_square(proposals[row], weight))
     rivals = 2 if len(taken) else 1
     phases = zeros((len(rows) + rivals if len(rows) else 0, len(weight)), np.float32)
     for version in range(min(len(rows) + 1, len(phases))):
@@ -93,4 +96,4 @@ def _candidates(
             step = proposals[rows[version], index] if version < len(rows) else 0
             phases[version, index] = step + (taken[index] if len(taken) else 0)
     windows, evidence = observe(aperture, aperture.spectra, phases, phases, window_px)
-    return rows, phases, windows, evidence
+    return rows, steps_rad, phases, windows, evidence

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from echosight_runtime.acceleration.compiled import gil_kernel, inner_no_alloc, integer, kernel
+from echosight_runtime.acceleration.compiled import inner_no_alloc, integer, kernel
 from echosight_runtime.acceleration.vector import zeros
 from echosight_runtime.arrays import FloatArray
 
@@ -29,7 +29,7 @@ def weighted_square(values: FloatArray, weight: FloatArray) -> float:
     return float(result)
 
 
-@gil_kernel
+@inner_no_alloc
 def distance(first: FloatArray, second: FloatArray, weight: FloatArray) -> float:
     """The root mean square of the difference."""
     square = np.float32(0)

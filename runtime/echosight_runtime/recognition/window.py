@@ -113,8 +113,9 @@ def _window(
     region = 0, 0, len(amplitude), amplitude.shape[1]
     if len(amplitude) > field.rows or amplitude.shape[1] > field.columns:
         region, _ = place_field(amplitude, field, start)
-    tones = _tones(amplitude, region, field.rows, field.columns, ceiling)
-    window = _resampled_and_transposed(_resampled_and_transposed(tones, side), side)
+    window = _tones(amplitude, region, field.rows, field.columns, ceiling)
+    if window.shape != (side, side):
+        window = _resampled_and_transposed(_resampled_and_transposed(window, side), side)
     if _lean(window) < 0:  # so that a chip and its mirror image get the same window
         for line in window:
             for column in range(side // 2):

@@ -18,6 +18,8 @@ from echosight_runtime.focus.tiling import Tiling, choose_tiles, starts, tile_co
 BLOCK_PX = 64
 SUSPICIOUS_NATS = 14.0
 PROMISING_NATS = 2.0  # unless a first small quadratic gains this, no other is tried
+MIN_SUSPECTS = 4  # one object makes three
+WIDESPREAD = 0.08  # of the blocks
 CRUDE_RAD = ((0.0, 0.0), (0.9, 0.0), (-0.9, 0.0), (2.2, 0.0), (-2.2, 0.0), (0.0, 0.8), (0.0, -0.8))
 """The quadratic and cubic terms that a probe tries. The first is no correction."""
 
@@ -60,16 +62,12 @@ def block_starts(height: int, width: int) -> tuple[IntArray, IntArray]:
     return starts(height, side, side), starts(width, side, side // 2)
 
 
-def count_blocks(height: int, width: int) -> int:
-    rows, columns = block_starts(height, width)
-    return len(rows) * len(columns)
-
-
 @kernel
-def find_suspects(image: ComplexArray, phasors: ComplexArray) -> IntArray:
+def find_suspects(image: ComplexArray, phasors: ComplexArray) -> tuple[IntArray, bool]:
     """The (range, azimuth) index of each block that still looks blurred, and of its neighbours.
 
-    Every other block covers the image, so only those are probed.
+    Also whether they are too many to be a few objects' own. Every other block covers the image,
+    so only those are probed.
     """
     height, width = image.shape
     rows, columns = block_starts(height, width)
@@ -88,7 +86,7 @@ def find_suspects(image: ComplexArray, phasors: ComplexArray) -> IntArray:
                 if near:
                     suspects[count, 0], suspects[count, 1] = down, along
                     count += 1
-    return suspects[:count]
+    return suspects[:count], count >= max(MIN_SUSPECTS, WIDESPREAD * len(suspects))
 
 
 @stage

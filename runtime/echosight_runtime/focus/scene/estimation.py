@@ -12,7 +12,7 @@ from echosight_runtime.focus.loop import Loop
 from echosight_runtime.focus.refocus import MIN_ENERGY_KEPT
 from echosight_runtime.focus.scene.along_track import along_track_error
 from echosight_runtime.focus.scene.basis import swapped_halves
-from echosight_runtime.focus.scene.blocks import count_blocks, find_suspects
+from echosight_runtime.focus.scene.blocks import find_suspects
 from echosight_runtime.focus.scene.phase_error import PhaseError
 from echosight_runtime.focus.scene.probe import (
     OF_SHARP_SCENES,
@@ -32,8 +32,6 @@ FAVOURED = Gate(probability=0.5, gain=0.02)
 PLAIN_LOSS = 0.1  # more than the objects' own phases, which the strict gate is for, could mimic
 WORTH_SEARCHING, WORTH_REFINING = 0.002, 0.009  # missing a blur costs more than leaving a trace
 NO_PHASE = np.zeros(2, np.float32)
-MIN_SUSPECTS = 4  # one object makes three
-WIDESPREAD = 0.08  # of the blocks
 
 
 class Estimate(NamedTuple):
@@ -51,14 +49,14 @@ def estimate_errors(scene: Scene, loop: Loop) -> tuple[Estimate, IntArray]:
     modelling = set(loop.estimators) >= set(DEFAULT_ESTIMATORS)
     searchable = modelling and scene.width >= SHORTEST_APERTURE_PX
     estimate, searched = _overall(scene, loop) if searchable else (_tiles(scene, loop), False)
-    suspects = find_suspects(estimate.image, scene.carrier.phasors)
-    if searchable and not searched and _widespread(suspects, scene):
+    suspects, widespread = find_suspects(estimate.image, scene.carrier.phasors)
+    if searchable and not searched and widespread:
         rival = _tile_error(scene, estimate.correction)
         estimate = _whole_aperture(scene, rival, loop) or estimate
-        suspects = find_suspects(estimate.image, scene.carrier.phasors)
-    if modelling and _widespread(suspects, scene):
+        suspects, widespread = find_suspects(estimate.image, scene.carrier.phasors)
+    if modelling and widespread:
         estimate = _along_track(scene, estimate, loop) or estimate
-        suspects = find_suspects(estimate.image, scene.carrier.phasors)
+        suspects, widespread = find_suspects(estimate.image, scene.carrier.phasors)
     return estimate, suspects
 
 
@@ -85,11 +83,6 @@ def _tile_error(scene: Scene, by_tiles: Correction | None) -> PhaseError:
     weight = scene.aperture.weight
     phase = by_tiles.phase if by_tiles else np.zeros(len(weight), np.float32)
     return PhaseError.uniform(swapped_halves(phase), swapped_halves(weight))
-
-
-def _widespread(suspects: IntArray, scene: Scene) -> bool:
-    enough = len(suspects) >= MIN_SUSPECTS
-    return enough and len(suspects) >= WIDESPREAD * count_blocks(*scene.image.shape)
 
 
 def _tiles(scene: Scene, loop: Loop) -> Estimate:
