@@ -243,10 +243,8 @@ class Store(MissionLog):
             "VALUES (?, ?, ?, ?, 1, ?)"
         )
         with self.transaction(synced=True):
-            self.totals.received, mission = (
-                self.totals.received + 1,
-                mission or self.totals.current.name,
-            )
+            self.totals.received += 1
+            mission = mission or self.totals.current.name
             self._all(query, self.totals.received, record.id, record.source, time.time(), mission)
             return self._add_result(self.totals.received, mission, record)
 
@@ -309,7 +307,7 @@ class Store(MissionLog):
         # SQLite's file never shrinks, so one that pixels have made large goes on holding them.
         is_large = self._one("PRAGMA page_count") * self._page_bytes > self.quota_bytes / 8
         has_rows, has_files = (
-            self._all(f"SELECT 1 FROM {t} LIMIT 1") for t in ("pixels", "extents")
+            self._all(f"SELECT 1 FROM {table} LIMIT 1") for table in ("pixels", "extents")
         )
         self._holds_pixels = bool(is_large and has_rows and not has_files)
         self.count_pings()
