@@ -12,6 +12,7 @@ LENGTHS = (16, 20, 24, 32, 40, 48, 64, 80, 96)
 SMALLEST_SIDE = LENGTHS[0]
 MAX_PIXELS = 7680
 MAX_TILES = 10
+SAMPLED_PIXELS = 2**15  # a larger image has tiles to spare, so half of their lines will do
 
 
 class Tiling(NamedTuple):
@@ -93,8 +94,11 @@ def tile_contrast(
     powers, amplitudes, counts = sums[0], sums[1], sums[2]
     for offset in range(length):  # an object cut by the tile's end is worth less
         taper[offset] = min(min(offset + 1, length - offset), length // 4)
+    skip = 2 if image.size > SAMPLED_PIXELS * row_step else 1
     for band in range(len(rows)):
-        _sum_lines(image, rows[band] * row_step, row_step, powers, amplitudes, counts)
+        top = rows[band] * row_step
+        lines = image[top : top + LANES * row_step]
+        _sum_lines(lines, skip * row_step, powers, amplitudes, counts)
         for place in range(len(columns)):
             energy = amplitude = filled = central = np.float32(1e-30)
             for offset in range(length):
@@ -105,25 +109,24 @@ def tile_contrast(
                 central += powers[column] * taper[offset]
             ratio = np.float64(energy) * filled / (np.float64(amplitude) * amplitude)
             excess = np.log(max(ratio, 1.0)) - 0.2  # speckle alone has a ratio of 4 / pi
-            whole = filled / (LANES * length)
+            whole = filled * skip / (LANES * length)
             contrast[band, place] = max(excess, 1e-3) * central / energy * whole * whole
     return contrast
 
 
 @inner_no_alloc
 def _sum_lines(
-    image: ComplexArray,
-    top: int,
+    band: ComplexArray,
     row_step: int,
     powers: FloatArray,
     amplitudes: FloatArray,
     counts: FloatArray,
 ) -> None:
     """The power, the amplitude and the count of pixels with data, in each column of a band."""
-    for column in range(image.shape[1]):
+    for column in range(band.shape[1]):
         powers[column] = amplitudes[column] = counts[column] = 0
-    for row in range(top, min(top + LANES * row_step, len(image)), row_step):
-        line = image[row]
+    for row in range(0, len(band), row_step):
+        line = band[row]
         for column in range(len(line)):
             power = line[column].real * line[column].real + line[column].imag * line[column].imag
             powers[column] += power

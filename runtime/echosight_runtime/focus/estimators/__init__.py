@@ -52,6 +52,7 @@ class Estimators:
         gradients = {n: each for n, each in estimators.items() if isinstance(each, PhaseGradient)}
         others = {n: each for n, each in estimators.items() if n not in likelihoods | gradients}
         self.names = (*likelihoods, *gradients, *others)
+        self.has_defaults = set(self.names) >= set(DEFAULT_ESTIMATORS)
         self._likelihoods = likelihood_records(likelihoods.values())
         self._gradients = gradient_records(gradients.values())
         self._others = tuple(others.values())

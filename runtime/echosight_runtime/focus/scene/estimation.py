@@ -6,7 +6,6 @@ import numpy as np
 
 from echosight_runtime.arrays import ComplexArray, IntArray
 from echosight_runtime.focus.correction import Correction, remove_phase
-from echosight_runtime.focus.estimators import DEFAULT_ESTIMATORS
 from echosight_runtime.focus.gate import Gate
 from echosight_runtime.focus.loop import Loop
 from echosight_runtime.focus.refocus import MIN_ENERGY_KEPT
@@ -46,7 +45,7 @@ class Estimate(NamedTuple):
 def estimate_errors(scene: Scene, loop: Loop) -> tuple[Estimate, IntArray]:
     """The smooth errors that pass the gate, and the blocks that still look blurred after them."""
     # Whoever chooses among the estimators gets those alone.
-    modelling = set(loop.estimators) >= set(DEFAULT_ESTIMATORS)
+    modelling = loop.estimators.has_defaults
     searchable = modelling and scene.width >= SHORTEST_APERTURE_PX
     estimate, searched = _overall(scene, loop) if searchable else (_tiles(scene, loop), False)
     suspects, widespread = find_suspects(estimate.image, scene.carrier.phasors)
@@ -70,9 +69,10 @@ def _overall(scene: Scene, loop: Loop) -> tuple[Estimate, bool]:
     error = _tile_error(scene, by_tiles)
     doubtful = error.reach_px > TILE_REACH_PX
     if probed and not doubtful:
-        if by_tiles:  # they have taken out any short, smooth blur, but perhaps not its echoes
-            rough = blur.echoes > OF_SHARP_SCENES.echoes
-            blur = blur_shown(scene, error.common) if rough else Blur(0, 0)
+        if by_tiles:  # they take out no echoes, and may have found less than the probe showed
+            unexplained_rad = max(blur.whole**0.5 - scene.aperture.rms(by_tiles.phase), 0)
+            left = Blur(unexplained_rad**2, blur.echoes)
+            blur = blur_shown(scene, error.common) if left.exceeds(OF_SHARP_SCENES) else left
         limit = WORTH_REFINING if by_tiles else WORTH_SEARCHING
         doubtful = blur.exceeds(OF_SHARP_SCENES) or shows_smooth_blur(scene, error.common, limit)
     estimate = _whole_aperture(scene, error, loop) if doubtful else None
