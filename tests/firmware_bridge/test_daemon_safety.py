@@ -328,7 +328,7 @@ models = Models(open_checked(open_chain, None), Gallery.load(sys.argv[1]), Senso
 warm_up(models)
 warm = loaded()
 for image, detect in [(chip, False), (abs(chip), False), (strip, True), (abs(strip), True)]:
-    for turned, direction in [(image, "up"), (image.T, "left")]:
+    for turned, direction in [(image, "up"), (image[:, ::-1], "up"), (image.T, "left")]:
         models.records([Submission.of(Chip(turned, id="a", range_direction=direction), detect)])
 print(*loaded() - warm, end="")
 """

@@ -18,7 +18,7 @@ def try_out(models: Models, direction: Direction = "up") -> None:
     """This fits the gallery, so a gallery that cannot be used fails here."""
     chip, strips = _objects(128, blur=100), [_objects(256, blur) for blur in (100, 0)]
     magnitudes = [np.abs(chip).astype(kind) for kind in (np.float32, np.uint16, np.uint8)]
-    _run(models, [chip, *magnitudes], direction)
+    _run(models, [chip, chip[:, ::-1], *magnitudes], direction)  # one of the two gets mirrored
     _run(models, [*strips, magnitudes[1]], direction, detect=True)
 
 
