@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft
+from scipy import fft, ndimage
 
 from echosight_runtime.acceleration.compiled import kernel
 from echosight_runtime.arrays import ComplexArray, FloatArray, Rng
@@ -23,6 +23,8 @@ class Sensor:
     """0 is a flat aperture with high side lobes; 1 falls to nothing at the edges."""
     noise: float = 0.25
     """The amplitude left in a shadow, where clutter is 1."""
+    penumbra_px: float = 0.8
+    """How soft a shadow's edge is, since the shadow moves during a pass."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ def reflectivity(
 ) -> ComplexArray:
     """Return the scene as an infinitely sharp sensor would see it."""
     lit = np.ones(ground.shape, np.float32)
-    echoes = np.zeros(ground.shape, np.complex64)
+    echoes, haze = np.zeros(ground.shape, np.complex64), np.zeros(ground.shape, np.float32)
     for placed in objects:
         target = placed.target
         rough = speckle((1, len(target.skin)), rng)[0] * (target.spacing_m / sensor.pixel_m)
@@ -52,15 +54,17 @@ def reflectivity(
         flicker = flicker * np.exp(2j * np.pi * rng.random(len(flicker)))
         _illuminate(
             echoes,
+            haze,
             lit,
             target.skin,
             target.glints,
             (placed.gain * np.r_[rough, flicker]).astype(np.complex64),
             (float(placed.row), float(placed.column), float(placed.heading_rad)),
             (float(sensor.pixel_m), float(np.radians(sensor.depression_deg))),
+            (float(target.reverberation), float(target.ringing_m / sensor.pixel_m)),
         )
-    lit[:, 1:-1] = (lit[:, :-2] + lit[:, 1:-1] + lit[:, 2:]) / 3  # the shadow moves during a pass
-    level = np.sqrt(ground**2 * lit + np.float32(sensor.noise**2))
+    lit = ndimage.gaussian_filter(lit, sensor.penumbra_px, truncate=2.5)
+    level = np.sqrt(ground**2 * lit + haze + np.float32(sensor.noise**2))
     return echoes + level * speckle(ground.shape, rng)
 
 
@@ -83,15 +87,18 @@ def aperture_weights(bins: int, band: float, taper: float) -> FloatArray:
 @kernel
 def _illuminate(
     echoes: ComplexArray,
+    haze: FloatArray,
     lit: FloatArray,
     skin: FloatArray,
     glints: FloatArray,
     chance: ComplexArray,
     pose: tuple[float, float, float],
     geometry: tuple[float, float],
+    ringing: tuple[float, float],
 ) -> None:
     """Add the echoes of whatever the sensor can see of one object, and darken its shadow."""
     (row, column, heading), (pixel_m, depression) = pose, geometry
+    (reverberation, ringing_px), fading = ringing, np.exp(-1 / ringing[1])
     cos, sin = np.cos(depression), np.sin(depression)
     turn_cos, turn_sin = np.cos(heading), np.sin(heading)
     count = len(skin) + len(glints)
@@ -136,3 +143,7 @@ def _illuminate(
         y, x = round(row - slant[index]), round(across[index])
         if 0 <= y < echoes.shape[0] and 0 <= x < echoes.shape[1]:
             echoes[y, x] += strength * chance[index]
+            late = reverberation * (1 - fading) * abs(strength * chance[index]) ** 2
+            for behind in range(min(y + 1, int(5 * ringing_px)) if late else 0):
+                haze[y - behind, x] += late
+                late *= fading

@@ -1,7 +1,7 @@
 """What an object does to an incoming wave: a rough skin, and glints that come and go."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,12 @@ class Target:
     """(glints, 7): position, bearing faced, width in radians, amplitude, delay in metres."""
     spacing_m: float
     """The distance between the skin's points."""
+    reverberation: float = 0.0
+    """The share of its echoes' power that comes back again, late and diffuse."""
+    ringing_m: float = 1.0
+    """The range over which that haze fades."""
+    turret_m: tuple[float, float] | None = None
+    """How far forward and how high the pivot of a turret is."""
 
     @property
     def length_m(self) -> float:
@@ -47,6 +53,31 @@ def scatter_glints(
     delay = rng.exponential(np.ptp(skin[:, 0]) * rng.uniform(0.01, 0.07), count)
     glints = np.c_[sites[:, :3], facing, width, strength, delay]
     return np.r_[glints, mirrored(glints[rng.random(count) < rng.uniform(0.5, 1)])]
+
+
+def refitted(target: Target, rng: Rng) -> Target:
+    """The same object on another day: its turret has turned, and hatches have opened or shut."""
+    skin, glints = target.skin.copy(), target.glints.copy()
+    if target.turret_m and rng.random() < 0.6:
+        (forward, deck), angle = target.turret_m, rng.normal(0, 0.7)
+        turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+        pivot, aloft, glints_aloft = np.r_[forward, 0], skin[:, 2] > deck, glints[:, 2] > deck
+        for points, moved in ((skin, aloft), (glints, glints_aloft)):
+            points[moved, :2] = (points[moved, :2] - pivot) @ turn + pivot
+        skin[aloft, 3:5] = skin[aloft, 3:5] @ turn
+        glints[glints_aloft, 3] += angle
+    changed = rng.random(len(glints)) < rng.uniform(0.05, 0.3)
+    glints[changed, :3] = skin[rng.integers(len(skin), size=changed.sum()), :3]
+    return replace(target, skin=skin, glints=glints)
+
+
+def buried(target: Target, share: float) -> Target:
+    """Sunk into the ground by a share of its height."""
+    depth = share * target.skin[:, 2].max()
+    skin, glints = (each[each[:, 2] >= depth] for each in (target.skin, target.glints))
+    skin[:, 2] -= depth
+    glints[:, 2] -= depth
+    return replace(target, skin=skin, glints=glints)
 
 
 def mirrored(glints: FloatArray) -> FloatArray:

@@ -1,8 +1,11 @@
 """Random land vehicles and ships, as a radar sees them."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from echosight_runtime.arrays import FloatArray, Rng
+from echosight_simulation.ground import log_uniform
 from echosight_simulation.solids import block, cylinder, dome, turned
 from echosight_simulation.target import Target, coat, mirrored, scatter_glints
 
@@ -13,12 +16,13 @@ def random_vehicle(rng: Rng, kind: str | None = None) -> Target:
     """A tracked or wheeled `carrier`, a `lorry` or an `earth mover`."""
     kind = kind or ("carrier", "carrier", "carrier", "lorry", "earth mover")[rng.integers(5)]
     body = {"carrier": _carrier, "lorry": _lorry, "earth mover": _earth_mover}[kind]
-    parts, length, width, deck = body(rng)
+    parts, length, width, deck, turret_m = body(rng)
     for _ in range(rng.integers(5)):
         base = [rng.uniform(-0.45, 0.45) * length, rng.uniform(-0.4, 0.4) * width, deck - 0.2]
         parts.append(block(base, rng.uniform([0.3, 0.3, 0.3], [1.3, 0.9, 0.7]), SPACING_M))
     skin = coat(parts, rng, rng.lognormal(0.7, 0.4), rng.lognormal(0.4, 0.6), foot_m=0.5)
-    low, high = rng.lognormal(0.3, 0.6), rng.lognormal(0.2, 0.6)
+    skin[:, 6] *= 1 - rng.uniform(0, 0.9) * skin[:, 5] ** 2  # a smooth roof sends little back
+    low, high = rng.lognormal(0.6, 0.6), rng.lognormal(0.1, 0.6)
     odds = np.select([skin[:, 2] < 0.6, skin[:, 2] > deck + 0.05], [low, high], 1.0)
     brightness = rng.lognormal(2.15, 0.3)
     glints = np.r_[
@@ -26,24 +30,25 @@ def random_vehicle(rng: Rng, kind: str | None = None) -> Target:
         _running_gear(rng, length, width, brightness),
         _corners(rng, length, width, brightness),
     ]
-    return Target(skin, glints.astype(np.float32), SPACING_M)
+    haze = log_uniform(0.08, 0.9, rng), log_uniform(0.25, 0.9, rng)
+    return Target(skin, glints.astype(np.float32), SPACING_M, *haze, turret_m)
 
 
 def random_car(rng: Rng) -> Target:
-    """Smooth panels send little back, so a car shows mostly where its sides meet the ground."""
+    """Smooth panels send little back, so a car shows mostly by its corners and cavities."""
     length, width, waist = rng.uniform([3.8, 1.6, 0.8], [5.4, 2.0, 1.1])
     cabin = [length * rng.uniform(0.45, 0.75), 0.95 * width, rng.uniform(0.45, 0.8)]
     parts = [
         block([0, 0, 0], [length, width, waist], SPACING_M),
         block([-0.1 * length, 0, waist], cabin, SPACING_M, (0.3, 0.15)),
     ]
-    skin = coat(parts, rng, rng.lognormal(0.2, 0.5), rng.lognormal(1.2, 0.5), foot_m=0.4)
-    brightness = rng.lognormal(2.0, 0.4)
+    skin = coat(parts, rng, rng.lognormal(0, 0.5), rng.lognormal(0, 0.8), foot_m=0.4)
+    brightness = rng.lognormal(1.8, 0.4)
     glints = np.r_[
-        scatter_glints(skin, rng, int(rng.integers(6, 30)), brightness),
+        scatter_glints(skin, rng, int(rng.integers(12, 90)), brightness),
         _corners(rng, length, width, brightness),
     ]
-    return Target(skin, glints.astype(np.float32), SPACING_M)
+    return Target(skin, glints.astype(np.float32), SPACING_M, rng.uniform(0.1, 0.8), 0.4)
 
 
 def random_ship(rng: Rng) -> Target:
@@ -61,7 +66,12 @@ def random_ship(rng: Rng) -> Target:
     return Target(skin, glints.astype(np.float32), spacing)
 
 
-Body = tuple[list[FloatArray], float, float, float]  # solids, length, width, height of the deck
+class Body(NamedTuple):
+    solids: list[FloatArray]
+    length_m: float
+    width_m: float
+    deck_m: float
+    turret_m: tuple[float, float] | None = None
 
 
 def _carrier(rng: Rng) -> Body:
@@ -78,10 +88,12 @@ def _carrier(rng: Rng) -> Body:
     hull = block([0, 0, belly], [length, width, deck - belly], SPACING_M, taper)
     hull[:, 0] -= rng.uniform(0, 0.5) * taper[0] * length * (hull[:, 2] - belly) / (deck - belly)
     parts.append(hull)
-    if rng.random() < 0.88:
-        radius = width * (rng.uniform(0.22, 0.48) if tracked else rng.uniform(0.18, 0.32))
-        parts += _turret(rng, [rng.uniform(-0.25, 0.2) * length, 0, deck], radius)
-    return parts, length, width, deck
+    if rng.random() < 0.12:
+        return Body(parts, length, width, deck)
+    radius = width * (rng.uniform(0.22, 0.48) if tracked else rng.uniform(0.18, 0.32))
+    forward = rng.uniform(-0.25, 0.2) * length
+    parts += _turret(rng, [forward, 0, deck], radius)
+    return Body(parts, length, width, deck, (forward, deck + 0.01))
 
 
 def _turret(rng: Rng, base: list[float], radius: float) -> list[FloatArray]:
@@ -106,7 +118,7 @@ def _lorry(rng: Rng) -> Body:
     bonnet, cab = rng.uniform(0.3, 1.6), rng.uniform(1.2, 1.9)
     bed, front = length - bonnet - cab - 0.2, length / 2
     load = rng.uniform(0.3, 0.9) if rng.random() < 0.5 else rng.uniform(1.2, 2.1)
-    return (
+    return Body(
         [
             *_wheels(rng, length, width, floor),
             block([front - bonnet / 2, 0, floor - 0.3], [bonnet, 0.8 * width, 0.9], SPACING_M),
@@ -137,7 +149,7 @@ def _earth_mover(rng: Rng) -> Body:
     if rng.random() < 0.7:
         blade = [0.3, width * rng.uniform(1, 1.4), rng.uniform(0.8, 1.4)]
         parts.append(block([length / 2 + rng.uniform(0.3, 0.9), 0, 0], blade, SPACING_M))
-    return parts, length, width, track + 0.3
+    return Body(parts, length, width, track + 0.3)
 
 
 def _wheels(rng: Rng, length: float, width: float, height: float) -> list[FloatArray]:

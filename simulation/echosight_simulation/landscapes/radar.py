@@ -199,12 +199,12 @@ def _imaged(level: FloatArray, boxes: FloatArray, rng: Rng) -> Landscape:
     return Landscape(_focused(scene, rng, blur_chance=0.1), boxes)
 
 
-def _focused(scene: ComplexArray, rng: Rng, blur_chance: float) -> FloatArray:
+def _focused(scene: ComplexArray, rng: Rng, blur_chance: float, blur_rad: float = 3) -> FloatArray:
     band = rng.uniform(0.45, 1)
     sensor = Sensor(band=(band, min(1.0, band * rng.uniform(0.7, 1.3))), taper=rng.uniform(0.2, 1))
     image = through_aperture(scene, sensor)
     if rng.random() < blur_chance:
-        image = blurred(image, rng.uniform(0.5, 3), rng)
+        image = blurred(image, rng.uniform(0.5, blur_rad), rng)
     power = np.abs(image).astype(np.float32) ** 2
     return np.sqrt(
         ndimage.gaussian_filter(power, rng.uniform(0.5, 1.1)) if rng.random() < 0.3 else power
@@ -217,25 +217,26 @@ def traffic(shape: Shape, rng: Rng) -> Landscape:
         pixel_m=log_uniform(0.14, 0.42, rng),
         depression_deg=rng.uniform(13, 48),
         noise=rng.uniform(0.08, 0.45),
+        penumbra_px=rng.uniform(0.5, 1.8),
     )
-    ground, parked = _countryside(shape, sensor, rng), rng.random() < 0.3
-    make = random_car if rng.random() < (0.75 if parked else 0.15) else random_vehicle
+    ground, parked = _countryside(shape, sensor, rng), rng.random() < 0.4
+    make = random_car if rng.random() < (0.75 if parked else 0.2) else random_vehicle
     length = (5.5 if make is random_car else 8.5) / sensor.pixel_m
     if parked:
         places, paved = _car_park(shape, length, sensor, rng)
-        ground = np.where(paved, np.float32(log_uniform(0.25, 1, rng)), ground)
     else:
+        paved = rough_field(shape, 120, rng, 0.2) > (0 if make is random_car else 1.5)
         spots = free_places(shape, [length] * int(rng.integers(1, 10)), rng)
         places = [(row, column, rng.uniform(0, 7)) for row, column, _ in spots]
+    ground = np.where(paved, np.float32(log_uniform(0.25, 1, rng)), ground)
     gain = log_uniform(0.5, 2, rng)
     vehicles = [
         Placement(stock(make, int(rng.integers(STOCK))), *place, gain * rng.lognormal(0, 0.2))
         for place in places
     ]
     boxes = np.array([_footprint(each, sensor) for each in vehicles]).reshape(-1, 4)
-    return Landscape(
-        _focused(reflectivity(ground, vehicles, sensor, rng), rng, 0.0 if parked else 0.35), boxes
-    )
+    scene = reflectivity(ground, vehicles, sensor, rng)
+    return Landscape(_focused(scene, rng, 0.35, 1.2 if parked else 3.0), boxes)
 
 
 def _countryside(shape: Shape, sensor: Sensor, rng: Rng) -> FloatArray:
@@ -261,12 +262,13 @@ def _car_park(
     shape: Shape, length: float, sensor: Sensor, rng: Rng
 ) -> tuple[list[tuple[float, float, float]], BoolArray]:
     """The row, column and heading of each vehicle, and where the paving is."""
-    bearing, bays, rows = heading(rng), rng.integers(4, 14), rng.integers(1, 5)
-    pitch, aisle = length * rng.uniform(0.47, 0.7), length * rng.uniform(1.1, 2.2)
+    bearing, bays, rows = heading(rng), rng.integers(4, 22), rng.integers(1, 5)
+    bearing += rng.normal(0, 0.15)
+    pitch, aisle = length * rng.uniform(0.47, 0.8), length * rng.uniform(1.1, 3)
     x, y = np.meshgrid(
         (np.arange(rows) - (rows - 1) / 2) * aisle, (np.arange(bays) - (bays - 1) / 2) * pitch
     )
-    taken = rng.random(x.shape) < rng.uniform(0.45, 1)
+    taken = rng.random(x.shape) < rng.uniform(0.25, 1)
     x, y = x[taken] + rng.normal(0, 0.04 * length, taken.sum()), y[taken]
     cos, sin, foreshortening = (
         np.cos(bearing),
@@ -281,7 +283,7 @@ def _car_park(
         )
         for across, down in zip(x * cos - y * sin, x * sin + y * cos, strict=True)
     ]
-    paved = np.abs(along(shape, -bearing)) < (rows + 1) * aisle / 2
+    paved = np.abs(along(shape, -bearing)) < (rows + rng.uniform(0, 3)) * aisle / 2
     return places, paved & (np.abs(along(shape, np.pi / 2 - bearing)) < (bays + 2) * pitch / 2)
 
 

@@ -26,6 +26,8 @@ class DafiRecipe(Settings, frozen=True):
     """Files or folders of well-focused complex chips, relative to the data folder."""
     range_direction: Literal["up", "down", "left", "right"] | None = None
     """For chips whose files do not say."""
+    min_peak_db: Annotated[float, Meta(ge=0)] = 0.0
+    """Chips that rise less than this above their median are left out. Speckle reaches about 13."""
     simulated_share: Annotated[float, Meta(ge=0, le=1)] = 0.5
     scene_share: Annotated[float, Meta(ge=0, le=1)] = 0.0
     """Of the proposals, how many are of whole scenes under long blurs, jitter or vibration."""

@@ -31,7 +31,15 @@ def split_by_region(
         held_out = max(1, round(recipe.validation_share * len(regions))) if len(regions) > 1 else 0
         for rank, index in enumerate(rng.permutation(len(regions))):
             (validation if rank < held_out else training).extend(regions[index])
-    return training, validation
+    return _with_objects(training, recipe.min_peak_db), _with_objects(validation, recipe.min_peak_db)
+
+
+def _with_objects(images: list[ComplexArray], min_peak_db: float) -> list[ComplexArray]:
+    ratio = 10 ** (min_peak_db / 20)
+    kept = [each for each in images if abs(each).max() >= ratio * np.median(abs(each))]
+    if images and not kept:
+        raise InputError(f"no chip has a peak of {min_peak_db:g} dB; lower min_peak_db")
+    return kept
 
 
 def read_regions(source: Path, direction: Direction | None) -> list[list[ComplexArray]]:

@@ -20,6 +20,9 @@ EXAMPLE_PIXELS = 160 * 160
 DECOY_TRIES = 6
 IN_PLAY = 2000
 """Simulated scenes are drawn from so many, which are replaced one by one as training goes on."""
+LANES = 12
+"""Steps take turns among so many parts of them. Loaders take turns too, so if their number divides
+this, no two make the same scene."""
 
 
 class RealScenes:
@@ -44,15 +47,16 @@ class SimulatedScenes:
     retouching = 0.25
 
     def __init__(
-        self, recipe: DetectorRecipe, count: int, seed: int, earlier: Search | None
+        self, recipe: DetectorRecipe, count: int, steps: int, seed: int, earlier: Search | None
     ) -> None:
         self.kinds, self.narrow_share = recipe.simulated, recipe.narrow_share
-        self.count, self.seed, self.earlier = count, seed, earlier
+        self.count, self.steps, self.seed, self.earlier = count, steps, seed, earlier
         self._picture = lru_cache(maxsize=int(1.3 * IN_PLAY))(self._make)
 
     def draw(self, progress: float, rng: Rng) -> Picture:
         in_play = min(IN_PLAY, self.count)
-        return self._picture(int(progress * (self.count - in_play) + rng.integers(in_play)))
+        number = int(progress * (self.count - in_play) + rng.integers(in_play))
+        return self._picture(number - number % LANES + round(progress * self.steps) % LANES)
 
     def _make(self, number: int) -> Picture:
         rng, shares = (

@@ -21,10 +21,13 @@ ON_OBJECT = 0.7
 SNAPSHOTS = 0.2
 """The share of small crops that hold little but their object."""
 STRIPS = 0.05
+CUTS = 0.2
+"""The share of aimed crops whose edge runs through their object, as a scene's may."""
+TILT_RAD = 0.2
 GAPS = 0.06
 """The share of crops with a margin that has no data."""
 DECOY_LOGIT = -1.0
-LEAST_VISIBLE = 0.55
+LEAST_VISIBLE = 0.35
 _GRAIN = np.random.default_rng(0).standard_normal((512, 512), np.float32)
 
 
@@ -75,7 +78,9 @@ def example(
             boxes[:, edges] = roots.shape[axis] - boxes[:, edges][:, ::-1]
     roots = _retouched(np.ascontiguousarray(roots), retouching, rng)
     seen = boxes.clip(0, roots.shape[::-1] * 2)
-    if rng.random() < GAPS:
+    if rng.random() < 0.4 * retouching:
+        roots, seen = _tilted(roots, seen, rng.normal(0, TILT_RAD))
+    elif rng.random() < GAPS:
         _blank_a_margin(roots, seen, rng)
     sides, whole = seen[:, 2:] - seen[:, :2], boxes[:, 2:] - boxes[:, :2]
     visible = sides.prod(axis=1) / np.maximum(whole.prod(axis=1), 1e-6)
@@ -117,6 +122,11 @@ def _window(
         corner = (
             (aim[:2] + aim[2:]) / 2 ** (level + 1) - span / 2 + rng.uniform(-0.5, 0.5, 2) * room
         )
+        if rng.random() < CUTS:
+            axis, share = rng.integers(2), rng.uniform(0.05, 0.65)
+            near, far = aim[axis::2] / 2**level
+            lost = share * (far - near)
+            corner[axis] = near + lost if rng.random() < 0.5 else far - lost - span[axis]
     corner = corner.clip(0, available - span).astype(int)
     span = np.ceil(span).astype(int)
     roots = roots[corner[1] : corner[1] + span[1], corner[0] : corner[0] + span[0]]
@@ -142,6 +152,18 @@ def _level(picture: Picture, aim: FloatArray | None, shape: Shape, rng: Rng) -> 
     return int(np.searchsorted(np.cumsum(odds), rng.random() * sum(odds)))
 
 
+def _tilted(roots: FloatArray, boxes: FloatArray, angle_rad: float) -> tuple[FloatArray, FloatArray]:
+    """Turned a little, as on a map. Each object is taken for the oval that fits its box."""
+    picture = Image.fromarray(roots.astype(np.float32))
+    turned = picture.rotate(np.degrees(angle_rad), Image.Resampling.BILINEAR, fillcolor=NO_DATA)
+    cos, sin, middle = np.cos(angle_rad), np.sin(angle_rad), np.divide(picture.size, 2)
+    turn = np.array([[cos, -sin], [sin, cos]])
+    centres = ((boxes[:, :2] + boxes[:, 2:]) / 2 - middle) @ turn + middle
+    sides = boxes[:, 2:] - boxes[:, :2]
+    halves = np.sqrt(sides**2 @ turn**2) / 2 * sides.all(axis=1, keepdims=True)
+    return np.asarray(turned), np.hstack([centres - halves, centres + halves]).clip(0, picture.size * 2)
+
+
 def _blank_a_margin(roots: FloatArray, boxes: FloatArray, rng: Rng) -> None:
     """From any direction, and up to the nearest object at most."""
     depth = along((roots.shape[0], roots.shape[1]), heading(rng))
@@ -154,9 +176,8 @@ def _blank_a_margin(roots: FloatArray, boxes: FloatArray, rng: Rng) -> None:
 def _retouched(roots: FloatArray, chance: float, rng: Rng) -> FloatArray:
     """As another sensor, gain or display might have given it."""
     shape = roots.shape[0], roots.shape[1]
-    grainy, curved, hazy, sloping, clipped = rng.random(5) < chance * np.array(
-        [0.5, 1, 0.5, 0.4, 0.3]
-    )
+    odds = np.array([0.5, 1, 0.5, 0.4, 0.15, 0.35])
+    grainy, curved, hazy, sloping, stepped, clipped = rng.random(len(odds)) < chance * odds
     mean = float(roots.mean()) + 1e-20
     roots = roots / mean
     if grainy:
@@ -165,8 +186,11 @@ def _retouched(roots: FloatArray, chance: float, rng: Rng) -> FloatArray:
         roots = np.abs(roots + grain * (roots if rng.random() < 0.6 else 1))
     if sloping:
         roots = roots * np.exp(along(shape, rng.uniform(0, 7)) * rng.exponential(0.002))
+    if stepped:  # the operator changed the gain
+        lines = roots if rng.random() < 0.5 else roots.T
+        lines[rng.integers(len(lines)) :] *= rng.lognormal(0, 0.35)
     if curved:
         roots = roots ** log_uniform(0.55, 1.6, rng)
     if hazy:
         roots = np.sqrt(np.maximum(roots**2 + rng.uniform(-0.35, 0.9), 0))
-    return np.minimum(roots, rng.uniform(1.4, 3)) if clipped else roots
+    return np.minimum(roots, log_uniform(1.15, 3, rng)) if clipped else roots

@@ -60,7 +60,8 @@ def train_detector(recipe: DetectorRecipe, data: Path, folder: Path) -> Path:
             crops = (
                 schedule.steps * schedule.batch * simulated / (simulated + sum(s for _, s in real))
             )
-            made = SimulatedScenes(recipe, int(crops / recipe.crops_a_scene) + 1, seed, earlier)
+            count = int(crops / recipe.crops_a_scene) + 1
+            made = SimulatedScenes(recipe, count, schedule.steps, seed, earlier)
             batches = Batches([*real, (made, simulated)] if simulated else real, recipe.decoy_share)
             task = Task(network, batches, loss, partial(shortfall, held_out), Muon)
             seconds += fit(task, schedule, seed, folder / name)

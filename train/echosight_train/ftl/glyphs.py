@@ -12,7 +12,9 @@ from echosight_runtime.errors import InputError
 from echosight_runtime.recognition.window import Framing
 from echosight_simulation import ground
 from echosight_simulation.imaging import Sensor, through_aperture
-from echosight_train.ftl.simulated import View, as_displayed, loose_ceiling
+from echosight_train.ftl.conditions import Conditions
+from echosight_train.ftl.display import as_displayed, loose_ceiling
+from echosight_train.ftl.simulated import View
 
 CANVAS_PX = 48
 
@@ -84,4 +86,4 @@ def _speckle(ink: FloatArray, rng: Rng) -> FloatArray:
     level = ground.field(shape, rng) * (1 - shadow) + ink * rng.uniform(2, 9)
     sensor = Sensor(band=(rng.uniform(0.6, 1), rng.uniform(0.5, 1)), taper=rng.uniform(0.2, 0.9))
     amplitude = np.abs(through_aperture(level * ground.speckle(shape, rng), sensor))
-    return as_displayed(amplitude, rng, rng) if rng.random() < 0.7 else amplitude
+    return as_displayed(amplitude, Conditions(rng, rng)) if rng.random() < 0.7 else amplitude

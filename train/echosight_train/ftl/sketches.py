@@ -4,7 +4,9 @@ There are only 62 characters, and solids all cast alike. Sketches supply any num
 ribs, dark patches and textures, which is what objects in tight boxes are told apart by.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -13,9 +15,10 @@ from echosight_runtime.arrays import FloatArray, Rng
 from echosight_runtime.recognition.window import Framing
 from echosight_simulation import ground
 from echosight_simulation.imaging import Sensor, through_aperture
-from echosight_train.ftl.simulated import SimulatedEngine, View, as_displayed, boxed, loose_ceiling
+from echosight_train.ftl.conditions import Conditions
+from echosight_train.ftl.display import as_displayed, boxed, loose_ceiling
+from echosight_train.ftl.simulated import SimulatedEngine, View
 
-SIDES_PX = (40, 60, 72, 80, 96)
 OVERSAMPLING = 2
 
 
@@ -30,6 +33,8 @@ class Mark:
 
 
 Sketch = list[Mark]
+Draw = Callable[[int, float, Rng], FloatArray]
+"""From the side of a canvas and a usual turn in radians, to the mean amplitude of one pose."""
 
 
 def sketches(classes: int, seed: int) -> SimulatedEngine[Sketch]:
@@ -38,7 +43,7 @@ def sketches(classes: int, seed: int) -> SimulatedEngine[Sketch]:
 
 def random_sketch(rng: Rng) -> Sketch:
     kinds = (_stroke, _stroke, _ring, _patch, _patch, _ribs, _spokes, _grains)
-    brightness, marks = rng.lognormal(1.5, 0.4), []
+    brightness, marks = rng.lognormal(1.4, 0.45), []
     for index in range(rng.integers(2, 6)):
         paths, width = kinds[rng.integers(len(kinds))](rng)
         size = rng.uniform(0.4, 0.95) if index else 1.0
@@ -96,22 +101,27 @@ def _turn(angle: float) -> FloatArray:
     return np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
 
 
-def _view_sketch(sketch: Sketch, survey: Rng, rng: Rng) -> View:
-    side = SIDES_PX[int(np.clip(round(survey.uniform(0, 4) + rng.normal(0, 0.7)), 0, 4))]
-    shape, shadow_px = (side, side), int(side * survey.uniform(0, 0.2) * rng.uniform(0.5, 1.3))
-    drawn = _drawn(sketch, side, survey.choice([0.25, 0.6, 9]), rng)
-    shadow = np.roll(drawn > 1.5, -shadow_px, axis=0) & (drawn < 1.2)
-    level = np.minimum(
-        drawn, ground.seabed(shape, rng) ** 0.6 * np.where(shadow, np.float32(0.3), 1)
-    )
-    level += np.maximum(drawn - 1, 0) * np.exp(ground.smooth_field(shape, side // 4, rng) * 0.35)
-    band = (rng.uniform(0.7, 1), survey.uniform(0.35, 1) * rng.uniform(0.6, 1))
+def _view_sketch(sketch: Sketch, conditions: Conditions) -> View:
+    return imaged_in_box(partial(_drawn, sketch), conditions)
+
+
+def imaged_in_box(draw: Draw, conditions: Conditions, roughest: float = 1.0) -> View:
+    """roughest: the largest share of an echo that may be speckle."""
+    rng, side = conditions.rng, 8 * round(conditions.log_between(4.5, 13, 1.5))
+    shape, shadow_px = (side, side), int(side * conditions.between(-0.05, 0.22, 2))
+    drawn = draw(side, conditions.one_of([0.2, 0.4, 0.8, 9]), rng)
+    shadow = np.roll(drawn > 1.5, -max(shadow_px, 0), axis=0) & (drawn < 1.2)
+    seabed = ground.seabed(shape, rng) ** conditions.between(0.1, 0.9, 2)
+    level = np.minimum(drawn, 1) * seabed * np.where(shadow, np.float32(0.3), 1)
+    fading = ground.smooth_field(shape, side // 4, rng) * conditions.between(0.1, 0.55)
+    level += np.maximum(drawn - 1, 0) * np.exp(fading + rng.normal(0, 0.35))
+    band = conditions.between(0.6, 1), conditions.log_between(0.25, 1, 1.5)
     # Smooth faces echo as mirrors do, with little speckle.
-    rough = survey.uniform(0.15, 1) * rng.uniform(0.7, 1)
-    scene = level * float(1 - rough) + (level * float(rough) + 0.15) * ground.speckle(shape, rng)
-    amplitude = np.abs(through_aperture(scene, Sensor(band=band, taper=rng.uniform(0.1, 0.9))))
-    reach = side * rng.uniform(0.27, 0.42, 4)
-    box = boxed(as_displayed(amplitude, survey, rng), (side / 2, side / 2), reach, survey, rng)
+    rough = conditions.between(0.1, roughest)
+    scene = level * (1 - rough) + (level * rough + 0.15) * ground.speckle(shape, rng)
+    amplitude = np.abs(through_aperture(scene, Sensor(band=band, taper=conditions.between(0.1, 0.9))))
+    reach = side * (0.34 + conditions.between(0.03, 0.12) * rng.uniform(-1, 1, 4))
+    box = boxed(as_displayed(amplitude, conditions), (side / 2, side / 2), reach, conditions)
     return box, Framing(None, loose_ceiling(box, rng))
 
 
