@@ -21,6 +21,8 @@ KINDS: dict[str, Callable[[Shape, Rng], Landscape]] = {
     "shapes": radar.plain_shapes,
     "speckle": radar.bare_speckle,
 }
+NEGATIVE_CHANCES = {"wrecks": 0.06, "debris": 0.04, "seabed": 0.06}
+"""Only sonar is ever shown with white shadows."""
 
 
 def random_landscape(kind: str, shape: Shape, rng: Rng) -> Landscape:
@@ -29,4 +31,4 @@ def random_landscape(kind: str, shape: Shape, rng: Rng) -> Landscape:
     boxes = boxes.clip(0, [shape[1], shape[0]] * 2)
     boxes = boxes[(boxes[:, 2:] - boxes[:, :2]).min(axis=1) >= 2]
     scene = Landscape(np.asarray(amplitude, np.float32), boxes)
-    return displayed(scene, rng, negative_chance=0.06 * (kind == "wrecks"))
+    return displayed(scene, rng, negative_chance=NEGATIVE_CHANCES.get(kind, 0.0))

@@ -27,8 +27,13 @@ this, no two make the same scene."""
 
 class RealScenes:
     def __init__(
-        self, scenes: Sequence[BoxedScene], retouching: float, earlier: Search | None
+        self,
+        scenes: Sequence[BoxedScene],
+        retouching: float,
+        earlier: Search | None,
+        negatives: float = 0.0,
     ) -> None:
+        self.negatives = negatives
         self.pictures, self.retouching = [Picture.of(each, earlier) for each in scenes], retouching
         # Harbours and crowds are rare, and hold most of what there is to learn.
         odds = [
@@ -38,7 +43,8 @@ class RealScenes:
         self.cumulative = np.cumsum(odds) / sum(odds)
 
     def draw(self, progress: float, rng: Rng) -> Picture:
-        return self.pictures[int(np.searchsorted(self.cumulative[:-1], rng.random()))]
+        picture = self.pictures[int(np.searchsorted(self.cumulative[:-1], rng.random()))]
+        return picture.inverted() if rng.random() < self.negatives else picture
 
 
 class SimulatedScenes:

@@ -1,6 +1,6 @@
 """Training examples: a part of a scene at some scale, turned, retouched and labelled."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from PIL import Image
@@ -50,6 +50,10 @@ class Picture:
         decoys = earlier.objects(boxed.scene, DECOY_LOGIT).edges if earlier else np.zeros((0, 4))
         decoys = decoys[overlaps(decoys, boxed.boxes).max(axis=1, initial=0) < LOOSE]
         return cls(levels, boxed.boxes, boxed.crowds, decoys)
+
+    def inverted(self) -> "Picture":
+        white = self.levels[0].max() ** 2
+        return replace(self, levels=[np.sqrt((white - each**2).clip(0)) for each in self.levels])
 
     @property
     def clutter(self) -> float:

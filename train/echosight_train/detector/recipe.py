@@ -18,6 +18,8 @@ class Folder(Settings, frozen=True):
     path: str
     """Scenes and their annotations, relative to the data folder."""
     share: Share = 1.0
+    negatives: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    """The share of crops that are inverted, as some sonar software shows them."""
 
 
 class DetectorRecipe(Settings, frozen=True):

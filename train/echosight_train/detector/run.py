@@ -49,7 +49,7 @@ def train_detector(recipe: DetectorRecipe, data: Path, folder: Path) -> Path:
         network.calibration.copy_(torch.tensor([1.0, 0.0]))
     claim_folder(folder, recipe)
     real = [
-        (RealScenes(training, recipe.retouching, earlier), each.share)
+        (RealScenes(training, recipe.retouching, earlier, each.negatives), each.share)
         for (training, _), each in zip(splits, recipe.folders, strict=True)
     ]
     loss = partial(detection_loss, background_weight=recipe.background_weight)
