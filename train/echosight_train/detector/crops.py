@@ -156,7 +156,9 @@ def _level(picture: Picture, aim: FloatArray | None, shape: Shape, rng: Rng) -> 
     return int(np.searchsorted(np.cumsum(odds), rng.random() * sum(odds)))
 
 
-def _tilted(roots: FloatArray, boxes: FloatArray, angle_rad: float) -> tuple[FloatArray, FloatArray]:
+def _tilted(
+    roots: FloatArray, boxes: FloatArray, angle_rad: float
+) -> tuple[FloatArray, FloatArray]:
     """Turned a little, as on a map. Each object is taken for the oval that fits its box."""
     picture = Image.fromarray(roots.astype(np.float32))
     turned = picture.rotate(np.degrees(angle_rad), Image.Resampling.BILINEAR, fillcolor=NO_DATA)
@@ -165,7 +167,9 @@ def _tilted(roots: FloatArray, boxes: FloatArray, angle_rad: float) -> tuple[Flo
     centres = ((boxes[:, :2] + boxes[:, 2:]) / 2 - middle) @ turn + middle
     sides = boxes[:, 2:] - boxes[:, :2]
     halves = np.sqrt(sides**2 @ turn**2) / 2 * sides.all(axis=1, keepdims=True)
-    return np.asarray(turned), np.hstack([centres - halves, centres + halves]).clip(0, picture.size * 2)
+    return np.asarray(turned), np.hstack([centres - halves, centres + halves]).clip(
+        0, picture.size * 2
+    )
 
 
 def _blank_a_margin(roots: FloatArray, boxes: FloatArray, rng: Rng) -> None:

@@ -37,9 +37,12 @@ class DetectorRecipe(Settings, frozen=True):
     retouching: Annotated[float, Meta(ge=0, le=1)] = 0.55
     """The chance of each random change to a real scene's tones."""
     decoy_share: Annotated[float, Meta(ge=0, lt=1)] = 0.0
-    """The chance that a crop is aimed at a false alarm of the network that training starts from."""
+    """The chance that a crop is aimed at a false alarm of the network that a stage starts from."""
     background_weight: Share = 1.0
     """What a false alarm costs, where a miss costs 1."""
+    imitated: str = ""
+    """A timm ResNet-18, in a file or on the Hugging Face hub, whose features are learned too."""
+    imitation_weight: Share = 0.5
     prior_odds: Share = 1.0
     """Multiplies the odds of every score, as objects are rarer in service than in validation."""
     validation_share: Annotated[float, Meta(gt=0, lt=1)] = 0.1
@@ -56,7 +59,9 @@ class DetectorRecipe(Settings, frozen=True):
     def __post_init__(self) -> None:
         if unknown := sorted(set(self.simulated) - set(KINDS)):
             raise InputError(f"simulated.{unknown[0]} is not one of {', '.join(KINDS)}")
-        if self.decoy_share and not self.start_from:
-            raise InputError("decoy_share needs start_from: a network whose false alarms to seek")
+        if self.decoy_share and not (self.start_from or (self.schedule and self.settling)):
+            raise InputError(
+                "decoy_share needs start_from or an earlier stage, to give false alarms"
+            )
         if not (self.schedule or self.settling):
             raise InputError("a recipe needs a [schedule], a [settling], or both")

@@ -9,12 +9,14 @@ import msgspec
 import numpy as np
 import torch
 from scipy import optimize
-from torch import nn
+from torch import Tensor, nn
 
+from echosight_runtime.detection.search import Search
 from echosight_runtime.errors import InputError
 from echosight_train.checkpoint import MODEL_FILE, Checkpoint
-from echosight_train.detector.batches import Batches, RealScenes, SimulatedScenes
+from echosight_train.detector.batches import Batches, RealScenes, SimulatedScenes, Source
 from echosight_train.detector.boxed import BoxedScene, read_boxed
+from echosight_train.detector.imitation import Imitator
 from echosight_train.detector.loss import detection_loss
 from echosight_train.detector.network import DetectorNetwork, load_detector
 from echosight_train.detector.recipe import DetectorRecipe
@@ -23,6 +25,7 @@ from echosight_train.detector.scoring import LOOSE, ranked
 from echosight_train.loop import Task, fit, is_chief
 from echosight_train.muon import Muon
 from echosight_train.runs import claim_folder, starting_point
+from echosight_train.schedule import Schedule
 
 RUN_OF_SCENES = 4
 """Scenes are held out in runs, because neighbours by name often show the same place."""
@@ -42,34 +45,49 @@ def train_detector(recipe: DetectorRecipe, data: Path, folder: Path) -> Path:
     held_out = [scenes for _, scenes in splits if any(len(each.boxes) for each in scenes)]
     held_out.append(every_kind(recipe.validation_scenes, np.random.default_rng([recipe.seed, 1])))
     torch.manual_seed(recipe.seed)
-    network, earlier = DetectorNetwork(), None
+    network = DetectorNetwork()
     if recipe.start_from:
         network = load_detector(starting_point(recipe.start_from, "detector"))
-        earlier = deepcopy(network).search() if recipe.decoy_share else None
-        network.calibration.copy_(torch.tensor([1.0, 0.0]))
     claim_folder(folder, recipe)
-    real = [
-        (RealScenes(training, recipe.retouching, earlier, each.negatives), each.share)
-        for (training, _), each in zip(splits, recipe.folders, strict=True)
-    ]
-    loss = partial(detection_loss, background_weight=recipe.background_weight)
-    seconds, simulated = 0.0, sum(recipe.simulated.values())
+    model = Imitator(network, recipe.imitated) if recipe.imitated else network
+    seconds, trained = 0.0, bool(recipe.start_from)
     for stage, name in enumerate(("schedule", "settling")):
         if schedule := getattr(recipe, name):
+            earlier = deepcopy(network).search() if trained and recipe.decoy_share else None
+            network.calibration.copy_(torch.tensor([1.0, 0.0]))
             seed, network.fixed_statistics = 2 * recipe.seed + stage, name == "settling"
-            crops = (
-                schedule.steps * schedule.batch * simulated / (simulated + sum(s for _, s in real))
-            )
-            count = int(crops / recipe.crops_a_scene) + 1
-            made = SimulatedScenes(recipe, count, schedule.steps, seed, earlier)
-            batches = Batches([*real, (made, simulated)] if simulated else real, recipe.decoy_share)
-            task = Task(network, batches, loss, partial(shortfall, held_out), Muon)
-            seconds += fit(task, schedule, seed, folder / name)
+            batches = _batches(recipe, [part for part, _ in splits], schedule, seed, earlier)
+            task = Task(model, batches, partial(_loss, recipe), partial(shortfall, held_out), Muon)
+            seconds, trained = seconds + fit(task, schedule, seed, folder / name), True
     calibrate(network, [each for scenes in held_out for each in scenes], recipe.prior_odds)
     if is_chief():
         facts = {"recipe": msgspec.to_builtins(recipe), "seconds": round(seconds)}
         Checkpoint("detector", network.state_dict(), facts).save(folder / MODEL_FILE)
     return folder / MODEL_FILE
+
+
+def _batches(
+    recipe: DetectorRecipe,
+    sets: list[Scenes],
+    schedule: Schedule,
+    seed: int,
+    earlier: Search | None,
+) -> Batches:
+    sources: list[tuple[Source, float]] = [
+        (RealScenes(scenes, recipe.retouching, earlier, each.negatives), each.share)
+        for scenes, each in zip(sets, recipe.folders, strict=True)
+    ]
+    if simulated := sum(recipe.simulated.values()):
+        share = simulated / (simulated + sum(each.share for each in recipe.folders))
+        count = int(schedule.steps * schedule.batch * share / recipe.crops_a_scene) + 1
+        sources.append((SimulatedScenes(recipe, count, schedule.steps, seed, earlier), simulated))
+    return Batches(sources, recipe.decoy_share if earlier else 0.0)
+
+
+def _loss(recipe: DetectorRecipe, model: nn.Module, contrast: Tensor, *wanted: Tensor) -> Tensor:
+    answers, imitation = model(contrast) if recipe.imitated else (model(contrast), 0.0)
+    loss = detection_loss(answers, *wanted, background_weight=recipe.background_weight)
+    return loss + recipe.imitation_weight * imitation
 
 
 def split(scenes: Scenes, share: float) -> tuple[Scenes, Scenes]:
@@ -80,9 +98,9 @@ def split(scenes: Scenes, share: float) -> tuple[Scenes, Scenes]:
     return [each for each, out in pairs if not out], [each for each, out in pairs if out]
 
 
-def shortfall(sets: Sequence[Scenes], network: nn.Module) -> float:
+def shortfall(sets: Sequence[Scenes], model: nn.Module) -> float:
     """1 less the average precision. A set counts by the root of its size, as its noise suggests."""
-    assert isinstance(network, DetectorNetwork)
+    network = next(each for each in model.modules() if isinstance(each, DetectorNetwork))
     rankings = [ranked(network.search(), scenes) for scenes in sets]
     weights = [each.objects**0.5 + 1e-9 for each in rankings]
     return 1 - float(np.average([each.average_precision for each in rankings], weights=weights))

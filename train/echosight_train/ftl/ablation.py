@@ -15,7 +15,7 @@ from echosight_train.ftl.mixture import Mixture
 from echosight_train.ftl.network import Extractor
 from echosight_train.ftl.recipe import FtlRecipe
 from echosight_train.ftl.run import build_mixture, train_generations
-from echosight_train.loop import is_chief
+from echosight_train.loop import is_chief, start_accelerator
 from echosight_train.plots import save_json
 from echosight_train.runs import claim_folder
 
@@ -44,6 +44,7 @@ VARIANTS = (
         "Both, distilled", "resnet10", "bdc", "restyled-glyphs", True, (51.91, 60.76, 72.13, 81.21)
     ),
 )
+OTHER_HEADS = {"prototype": "prototypes", "gallery": "enrolment's head"}
 
 
 class Row(msgspec.Struct):
@@ -81,8 +82,10 @@ def run_ablation(
         run = folder / f"{variant.backbone}-{variant.pooling}-{variant.engine}"
         extractors, seconds = train_generations(plan, mixtures[variant.engine], run)
         if is_chief():
-            network, side = _UnitFeatures(extractors[-1]), plan.network.window_px
-            scores = benchmark.score(network, side, ("softmax", "prototype"), SHOTS, None, episodes)
+            network = _UnitFeatures(extractors[-1]).to(start_accelerator().device)
+            side = plan.network.window_px
+            scores = benchmark.score(network, side, ["softmax"], SHOTS, None, episodes)
+            scores += benchmark.score(network, side, list(OTHER_HEADS), SHOTS[-1:], None, episodes)
             rows.append(Row(variant, round(seconds), scores))
             save_json(folder / "ablation.json", rows)
     return rows
@@ -90,7 +93,8 @@ def run_ablation(
 
 def table(rows: list[Row]) -> str:
     """Markdown: our softmax head's accuracy, with the paper's in brackets."""
-    header = ["Row", "Backbone", *(f"{k}-shot" for k in SHOTS), "10-shot, prototypes", "Minutes"]
+    others = (f"{SHOTS[-1]}-shot, {name}" for name in OTHER_HEADS.values())
+    header = ["Row", "Backbone", *(f"{k}-shot" for k in SHOTS), *others, "Minutes"]
     lines = [header, ["---"] * len(header)]
     for row in rows:
         cells = [
@@ -102,7 +106,7 @@ def table(rows: list[Row]) -> str:
                 row.variant.name,
                 row.variant.backbone,
                 *cells,
-                f"{row.scores[-1].mean:.1f}",
+                *(f"{each.mean:.1f}" for each in row.scores[len(SHOTS) :]),
                 f"{row.seconds / 60:.1f}",
             ]
         )

@@ -12,7 +12,9 @@ from echosight_train.ftl.conditions import Conditions
 def as_displayed(amplitude: FloatArray, conditions: Conditions) -> FloatArray:
     """With its looks averaged, and its tones compressed and clipped."""
     looks = conditions.between(-0.2, 1.3), conditions.between(-0.2, 1.3)
-    shown = ndimage.gaussian_filter(amplitude, looks, truncate=2.5) ** conditions.between(0.3, 1.2, 0.4)
+    shown = ndimage.gaussian_filter(amplitude, looks, truncate=2.5) ** conditions.between(
+        0.3, 1.2, 0.4
+    )
     usual = float(shown.mean())
     return np.minimum(shown, usual + (float(shown.max()) - usual) * conditions.between(0.6, 1.5))
 

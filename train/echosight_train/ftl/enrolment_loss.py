@@ -1,7 +1,7 @@
 """Learning features by enrolling them: the head that a gallery fits is fitted inside the loss."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from echosight_runtime.recognition.head import RIDGE, SHARPNESS
@@ -11,6 +11,13 @@ USUAL_DISTANCE = 1.2
 LOGITS_A_SCORE = {1: 16.0, 3: 12.0}
 """By the number of shots."""
 LOGITS_LEFT_OUT = 10.0
+
+
+def survey_loss(extractor: nn.Module, windows: Tensor) -> Tensor:
+    """windows: (surveys, classes, views, 1, side, side)."""
+    features = functional.normalize(extractor(windows.flatten(0, 2))[0].float())
+    order = torch.randperm(windows.shape[2], device=windows.device)
+    return enrolment_loss(features.unflatten(0, windows.shape[:3])[:, :, order])
 
 
 def enrolment_loss(features: Tensor) -> Tensor:

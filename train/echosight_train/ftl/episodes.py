@@ -99,13 +99,14 @@ def softmax_guesses(support: FloatArray, queries: FloatArray, episodes: Episodes
 
 
 def gallery_guesses(support: FloatArray, queries: FloatArray, episodes: Episodes) -> IntArray:
-    """The head that enrolment fits, without its mirrored views."""
+    """The head that enrolment fits. The support may have several poses, on a first axis."""
     _, ways, shots = episodes.support.shape
-    owners, guesses = np.arange(ways * shots), []
+    poses = support.reshape(-1, *support.shape[-2:])
+    owners, guesses = np.tile(np.arange(ways * shots), len(poses)), []
     for classes, shown, asked in zip(
         episodes.classes, episodes.support, episodes.queries, strict=True
     ):
-        examples = support[shown.ravel()]
+        examples = np.concatenate(poses[:, shown.ravel()])
         head = Head(Views(examples, owners // shots, owners))
         guesses.append(
             classes[head.scores(squared_distances(queries[asked], examples)).argmax(axis=1)]

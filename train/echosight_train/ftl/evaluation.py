@@ -12,6 +12,7 @@ from echosight_runtime.arrays import FloatArray
 from echosight_runtime.data.chip import Sensor
 from echosight_runtime.errors import InputError
 from echosight_runtime.recognition.framing import choose_framing
+from echosight_runtime.recognition.poses import posed
 from echosight_runtime.recognition.window import cut_window
 from echosight_train.ftl.episodes import CLASSIFIERS, Episodes
 from echosight_train.ftl.own_chips import Pool, read_pool
@@ -56,13 +57,15 @@ class Benchmark:
     ) -> list[Score]:
         framing = choose_framing(self.support.amplitudes)
 
-        def features(pool: Pool) -> FloatArray:
-            return embed(
-                network, np.array([cut_window(each, framing, side) for each in pool.amplitudes])
-            )
+        def features(pool: Pool, pose: int = 0) -> FloatArray:
+            windows = np.array([cut_window(each, framing, side) for each in pool.amplitudes])
+            return embed(network, posed(windows, pose, framing))
 
-        shown, scores = features(self.support), []
-        asked = features(self.query) if self.query else shown
+        plain, scores = features(self.support), []
+        asked = features(self.query) if self.query else plain
+        shown = dict.fromkeys(classifiers, plain)
+        if "gallery" in shown:  # enrolment shows its head each example's mirror image too
+            shown["gallery"] = np.stack([plain, features(self.support, pose=1)])
         for examples in shots:
             queries, rng = (
                 self.query.classes if self.query else None,
@@ -71,7 +74,7 @@ class Benchmark:
             episodes = Episodes.draw(
                 self.support.classes, queries, ways, examples, QUERIES, count, rng
             )
-            scores += [self._score(name, shown, asked, episodes) for name in classifiers]
+            scores += [self._score(name, shown[name], asked, episodes) for name in classifiers]
         return sorted(scores, key=lambda score: classifiers.index(score.classifier))
 
     def _score(

@@ -35,6 +35,7 @@ class Engine(Settings, frozen=True):
         "seabed",
         "ships",
         "sketches",
+        "patches",
         "glyphs",
         "speckled-glyphs",
         "restyled-glyphs",
@@ -44,7 +45,7 @@ class Engine(Settings, frozen=True):
     classes: Annotated[int, Meta(ge=2)] = 1000
     """How many objects a simulated engine invents."""
     source: str = ""
-    """Glyphs, or labelled chips, relative to the data folder."""
+    """Glyphs, labelled chips, or scenes to cut patches from, relative to the data folder."""
 
 
 class Teacher(Settings, frozen=True):
@@ -71,6 +72,8 @@ class FtlRecipe(Settings, frozen=True):
     engines: Annotated[list[Engine], Meta(min_length=1)]
     schedule: Schedule
     seed: int = 0
+    objective: Literal["labels", "enrolment"] = "labels"
+    """`enrolment` learns from whole surveys of new objects, which a batch then counts."""
     augment: bool = False
     """Vary each window's pose, sharpness, tone and noise a little, at every use."""
     generations: Annotated[int, Meta(ge=0)] = 0
@@ -86,5 +89,7 @@ class FtlRecipe(Settings, frozen=True):
     artflow: ArtFlow | None = None
 
     def __post_init__(self) -> None:
+        if self.objective == "enrolment" and (self.teachers or self.generations):
+            raise ValueError("the enrolment objective has neither teachers nor generations")
         if self.teachers and self.generations:
             raise ValueError("give either teachers or generations, not both")

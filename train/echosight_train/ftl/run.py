@@ -16,16 +16,20 @@ from echosight_train.checkpoint import MODEL_FILE, Checkpoint
 from echosight_train.ftl import simulated
 from echosight_train.ftl.augmentation import augmented
 from echosight_train.ftl.calibration import fit_calibration
+from echosight_train.ftl.enrolment_loss import survey_loss
 from echosight_train.ftl.glyphs import GlyphEngine, read_glyphs
 from echosight_train.ftl.mixture import DataEngine, Mixture
 from echosight_train.ftl.network import Extractor, Pupil, distillation_loss
 from echosight_train.ftl.own_chips import ChipEngine, Pool, read_amplitudes, read_pool
+from echosight_train.ftl.patches import patches, read_scenes
 from echosight_train.ftl.readout import Embedder
 from echosight_train.ftl.recipe import Engine, FtlRecipe, Network
 from echosight_train.ftl.restyled import RestyledEngine
 from echosight_train.ftl.sketches import sketches
+from echosight_train.ftl.surveys import Surveys
 from echosight_train.ftl.teaching import Lesson
 from echosight_train.loop import Task, fit, is_chief, start_accelerator
+from echosight_train.muon import Muon
 from echosight_train.runs import claim_folder, starting_point
 from echosight_train.safeguards import hold_out, naming_checks
 
@@ -98,6 +102,8 @@ def train_generations(
             task = Task(
                 pupil.extractor, mixture, _lesson(recipe, mixture, pupil.extractor.size).loss
             )
+        if recipe.objective == "enrolment":
+            task = Task(pupil.extractor, Surveys(mixture), survey_loss, optimiser=Muon)
         if recipe.augment:
             task = replace(task, loss=partial(_on_augmented, task.loss))
         if recipe.start_from:
@@ -120,7 +126,8 @@ def load_embedder(path: Path) -> tuple[Embedder, Checkpoint]:
 def embed(network: nn.Module, windows: FloatArray) -> FloatArray:
     """Run a network on (windows, side, side)."""
     batches = torch.from_numpy(windows.copy())[:, None].split(32)
-    return torch.cat([network(batch) for batch in batches]).numpy()
+    device = next(network.parameters()).device
+    return torch.cat([network(batch.to(device)).cpu() for batch in batches]).numpy()
 
 
 def _lesson(recipe: FtlRecipe, mixture: Mixture, length: int) -> Lesson:
@@ -142,9 +149,9 @@ def _loss(teacher: Pupil | None, pupil: nn.Module, windows: Tensor, labels: Tens
 
 
 def _on_augmented(
-    loss: Callable[..., Tensor], pupil: nn.Module, windows: Tensor, labels: Tensor
+    loss: Callable[..., Tensor], pupil: nn.Module, windows: Tensor, *labels: Tensor
 ) -> Tensor:
-    return loss(pupil, augmented(windows), labels)
+    return loss(pupil, augmented(windows.flatten(0, -4)).view_as(windows), *labels)
 
 
 def _engine(engine: Engine, recipe: FtlRecipe, index: int, data: Path, folder: Path) -> DataEngine:
@@ -152,6 +159,8 @@ def _engine(engine: Engine, recipe: FtlRecipe, index: int, data: Path, folder: P
         return SIMULATED[engine.kind](engine.classes, recipe.seed + index)
     if not engine.source:
         raise InputError(f"the {engine.kind} engine needs a source; for chips, give --chips FOLDER")
+    if engine.kind == "patches":
+        return patches(read_scenes(data / engine.source), engine.classes, recipe.seed + index)
     if engine.kind == "chips":
         pool = read_pool(data / engine.source, recipe.sensor)
         return _HoldingOut(pool) if recipe.start_from else ChipEngine(pool)

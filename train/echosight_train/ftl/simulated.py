@@ -88,7 +88,9 @@ def _view_vehicle(target: Target, conditions: Conditions) -> View:
     if rng.random() < conditions.one_of([0, 0, 0.3, 0.7]):
         target = refitted(target, rng)
     sensor = Sensor(
-        pixel_m=conditions.log_between(*((0.18, 0.22) if conditions.holds(0.7) else (0.15, 0.3)), 0.3),
+        pixel_m=conditions.log_between(
+            *((0.18, 0.22) if conditions.holds(0.7) else (0.15, 0.3)), 0.3
+        ),
         depression_deg=min(depression, STEEPEST_DEG),
         band=(band, min(band * conditions.between(0.85, 1.05), 1.0)),
         taper=conditions.between(0.65, 0.97),
@@ -97,14 +99,18 @@ def _view_vehicle(target: Target, conditions: Conditions) -> View:
     )
     terrain = ground.seabed if conditions.holds(0.1) else ground.field
     level = terrain(CANVAS, rng) ** conditions.between(0.3, 1.1)
-    gain = conditions.log_between(0.75, 1.5) * rng.lognormal(0, conditions.one_of([0.06, 0.12, 0.2]))
+    gain = conditions.log_between(0.75, 1.5) * rng.lognormal(
+        0, conditions.one_of([0.06, 0.12, 0.2])
+    )
     image = render(level, [_placed(target, gain, np.pi, rng)], sensor, rng)
     if rng.random() < conditions.one_of([0, 0.3, 0.6]):  # what autofocus leaves
         image = blurred(image, rng.uniform(0.1, 0.7), rng)
     amplitude, ceiling = np.abs(image), conditions.log_between(8, 20)
     grain, white = conditions.between(0, 0.15), ceiling * conditions.between(0.7, 1.1, 2)
     if conditions.holds(0.6):  # as saved in an 8-bit picture
-        amplitude = np.clip(amplitude + grain * rng.standard_normal(CANVAS, np.float32), 0.02, white)
+        amplitude = np.clip(
+            amplitude + grain * rng.standard_normal(CANVAS, np.float32), 0.02, white
+        )
     return amplitude, Framing(FIELD_PX, ceiling)
 
 

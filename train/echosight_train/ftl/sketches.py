@@ -119,7 +119,9 @@ def imaged_in_box(draw: Draw, conditions: Conditions, roughest: float = 1.0) -> 
     # Smooth faces echo as mirrors do, with little speckle.
     rough = conditions.between(0.1, roughest)
     scene = level * (1 - rough) + (level * rough + 0.15) * ground.speckle(shape, rng)
-    amplitude = np.abs(through_aperture(scene, Sensor(band=band, taper=conditions.between(0.1, 0.9))))
+    amplitude = np.abs(
+        through_aperture(scene, Sensor(band=band, taper=conditions.between(0.1, 0.9)))
+    )
     reach = side * (0.34 + conditions.between(0.03, 0.12) * rng.uniform(-1, 1, 4))
     box = boxed(as_displayed(amplitude, conditions), (side / 2, side / 2), reach, conditions)
     return box, Framing(None, loose_ceiling(box, rng))
