@@ -96,7 +96,8 @@ def on_device(model: nn.Module, device: torch.device) -> nn.Module:
     """Moved in place, with its convolutions laid out as they run fastest."""
     for weight in model.to(device).parameters():
         if weight.ndim == 4:
-            weight.data = weight.data.contiguous(memory_format=torch.channels_last)
+            # Not `contiguous`, which leaves a one-channel stem, and so its output, as it was.
+            weight.data = weight.data.to(memory_format=torch.channels_last)
     return model
 
 
