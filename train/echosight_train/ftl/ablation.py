@@ -44,7 +44,6 @@ VARIANTS = (
         "Both, distilled", "resnet10", "bdc", "restyled-glyphs", True, (51.91, 60.76, 72.13, 81.21)
     ),
 )
-OTHER_HEADS = {"prototype": "prototypes", "gallery": "enrolment's head"}
 
 
 class Row(msgspec.Struct):
@@ -53,7 +52,7 @@ class Row(msgspec.Struct):
     scores: list[Score]
 
 
-class _UnitFeatures(nn.Module):
+class UnitFeatures(nn.Module):
     """The frozen extractor as the paper uses it, without the readout that bundles add."""
 
     def __init__(self, extractor: Extractor) -> None:
@@ -82,10 +81,9 @@ def run_ablation(
         run = folder / f"{variant.backbone}-{variant.pooling}-{variant.engine}"
         extractors, seconds = train_generations(plan, mixtures[variant.engine], run)
         if is_chief():
-            network = _UnitFeatures(extractors[-1]).to(start_accelerator().device)
+            network = UnitFeatures(extractors[-1]).to(start_accelerator().device)
             side = plan.network.window_px
-            scores = benchmark.score(network, side, ["softmax"], SHOTS, None, episodes)
-            scores += benchmark.score(network, side, list(OTHER_HEADS), SHOTS[-1:], None, episodes)
+            scores = benchmark.score(network, side, ("softmax", "prototype"), SHOTS, None, episodes)
             rows.append(Row(variant, round(seconds), scores))
             save_json(folder / "ablation.json", rows)
     return rows
@@ -93,8 +91,7 @@ def run_ablation(
 
 def table(rows: list[Row]) -> str:
     """Markdown: our softmax head's accuracy, with the paper's in brackets."""
-    others = (f"{SHOTS[-1]}-shot, {name}" for name in OTHER_HEADS.values())
-    header = ["Row", "Backbone", *(f"{k}-shot" for k in SHOTS), *others, "Minutes"]
+    header = ["Row", "Backbone", *(f"{k}-shot" for k in SHOTS), "10-shot, prototypes", "Minutes"]
     lines = [header, ["---"] * len(header)]
     for row in rows:
         cells = [
@@ -106,7 +103,7 @@ def table(rows: list[Row]) -> str:
                 row.variant.name,
                 row.variant.backbone,
                 *cells,
-                *(f"{each.mean:.1f}" for each in row.scores[len(SHOTS) :]),
+                f"{row.scores[-1].mean:.1f}",
                 f"{row.seconds / 60:.1f}",
             ]
         )

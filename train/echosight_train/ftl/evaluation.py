@@ -13,7 +13,7 @@ from echosight_runtime.data.chip import Sensor
 from echosight_runtime.errors import InputError
 from echosight_runtime.recognition.framing import choose_framing
 from echosight_runtime.recognition.poses import posed
-from echosight_runtime.recognition.window import cut_window
+from echosight_runtime.recognition.window import Framing, cut_window
 from echosight_train.ftl.episodes import CLASSIFIERS, Episodes
 from echosight_train.ftl.own_chips import Pool, read_pool
 from echosight_train.ftl.run import embed
@@ -38,6 +38,8 @@ class Score(msgspec.Struct):
 class Benchmark:
     support: Pool
     query: Pool | None
+    framing: Framing | None = None
+    """By default, the one that enrolment would choose."""
 
     @classmethod
     def read(cls, support: Path, query: Path | None, sensor: Sensor) -> "Benchmark":
@@ -55,7 +57,7 @@ class Benchmark:
         ways: int | None,
         count: int,
     ) -> list[Score]:
-        framing = choose_framing(self.support.amplitudes)
+        framing = self.framing or choose_framing(self.support.amplitudes)
 
         def features(pool: Pool, pose: int = 0) -> FloatArray:
             windows = np.array([cut_window(each, framing, side) for each in pool.amplitudes])
