@@ -57,8 +57,15 @@ def train_detector(recipe: DetectorRecipe, data: Path, folder: Path) -> Path:
             network.calibration.copy_(torch.tensor([1.0, 0.0]))
             seed, network.fixed_statistics = 2 * recipe.seed + stage, name == "settling"
             batches = _batches(recipe, [part for part, _ in splits], schedule, seed, earlier)
-            task = Task(model, batches, partial(_loss, recipe), partial(shortfall, held_out), Muon)
+            # Weights that have yet to settle score too low to be compared with settled ones.
+            is_last = name == "settling" or not recipe.settling
+            validate = partial(shortfall, held_out) if is_last else None
+            task = Task(model, batches, partial(_loss, recipe), validate, Muon)
             seconds, trained = seconds + fit(task, schedule, seed, folder / name), True
+    if recipe.start_from and recipe.schedule and recipe.settling:
+        start = load_detector(starting_point(recipe.start_from, "detector"))
+        start.calibration.copy_(network.calibration)
+        network = min(network, start, key=partial(shortfall, held_out))
     calibrate(network, [each for scenes in held_out for each in scenes], recipe.prior_odds)
     if is_chief():
         facts = {"recipe": msgspec.to_builtins(recipe), "seconds": round(seconds)}
