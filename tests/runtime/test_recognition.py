@@ -10,7 +10,7 @@ from echosight_runtime.recognition import poses
 from echosight_runtime.recognition.head import Head, Views, squared_distances
 from echosight_runtime.recognition.neighbours import nearest_neighbours
 from echosight_simulation.survey import CLASSES, Planted
-from echosight_train.ftl.simulated import simulated_survey
+from echosight_train.ftl.surveys import simulated_survey
 
 
 @pytest.fixture(scope="module")

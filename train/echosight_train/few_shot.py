@@ -9,7 +9,7 @@ from echosight_runtime.arrays import FloatArray, IntArray, Rng
 from echosight_runtime.recognition.framing import choose_framing
 from echosight_runtime.recognition.window import cut_window
 from echosight_train.ftl.episodes import Episodes, gallery_guesses
-from echosight_train.ftl.simulated import simulated_survey
+from echosight_train.ftl.surveys import simulated_survey
 
 SHOTS, QUERIES, EPISODES = 5, 15, 400
 

@@ -14,9 +14,9 @@ from echosight_runtime.recognition.head import Views
 from echosight_runtime.recognition.looks import LookClassifier, examples_to_render, rendered
 from echosight_runtime.recognition.poses import pose_count, posed
 from echosight_runtime.recognition.recogniser import Embed
-from echosight_train.ftl.simulated import SURVEY_CLASSES as CLASSES
-from echosight_train.ftl.simulated import SURVEY_VIEWS as VIEWS
-from echosight_train.ftl.simulated import simulated_survey
+from echosight_train.ftl.surveys import HELD_OUT_CLASSES as CLASSES
+from echosight_train.ftl.surveys import HELD_OUT_VIEWS as VIEWS
+from echosight_train.ftl.surveys import simulated_survey
 
 MAX_SHOTS = 16
 EPISODES_A_SURVEY, CHIPS_AN_EPISODE = 40, 60

@@ -82,6 +82,8 @@ class FtlRecipe(Settings, frozen=True):
     """Extractors whose features are learned, in place of the labels."""
     start_from: str = ""
     """A checkpoint to fine-tune, or `shipped`."""
+    start_share: Annotated[float, Meta(ge=0, lt=1)] = 0.0
+    """The share of those starting weights in the final ones, which then forget less."""
     finishing_windows: Annotated[int, Meta(ge=16)] = 3000
     """How many windows fit the readout, and as many again the confidence."""
     sensor: Sensor = Sensor()  # frozen
@@ -91,5 +93,7 @@ class FtlRecipe(Settings, frozen=True):
     def __post_init__(self) -> None:
         if self.objective == "enrolment" and (self.teachers or self.generations):
             raise ValueError("the enrolment objective has neither teachers nor generations")
+        if self.start_share and not self.start_from:
+            raise ValueError("start_share needs start_from")
         if self.teachers and self.generations:
             raise ValueError("give either teachers or generations, not both")

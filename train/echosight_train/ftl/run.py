@@ -111,6 +111,8 @@ def train_generations(
             validate, safeguards = naming_checks(pools, mixture.side)
             task = replace(task, validate=validate, safeguards=safeguards)
         seconds += fit(task, recipe.schedule, seed, folder / f"generation-{generation}")
+        if recipe.start_share:
+            _blend(pupil.extractor, start, recipe.start_share)
         pupils.append(pupil)
     return [pupil.extractor for pupil in pupils], seconds
 
@@ -128,6 +130,13 @@ def embed(network: nn.Module, windows: FloatArray) -> FloatArray:
     batches = torch.from_numpy(windows.copy())[:, None].split(32)
     device = next(network.parameters()).device
     return torch.cat([network(batch.to(device)).cpu() for batch in batches]).numpy()
+
+
+def _blend(tuned: nn.Module, start: nn.Module, start_share: float) -> None:
+    """Weight-space ensembling (Wortsman et al. 2022), in place."""
+    for name, weight in tuned.state_dict().items():
+        if weight.is_floating_point():
+            weight.lerp_(start.state_dict()[name], start_share)
 
 
 def _lesson(recipe: FtlRecipe, mixture: Mixture, length: int) -> Lesson:

@@ -7,7 +7,6 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from echosight_runtime.arrays import FloatArray, Rng
-from echosight_runtime.recognition.examples import Example
 from echosight_runtime.recognition.window import Framing
 from echosight_simulation import ground
 from echosight_simulation.imaging import Placement, Sensor, render
@@ -23,7 +22,6 @@ View = tuple[FloatArray, Framing]
 
 CANVAS = (96, 72)
 FIELD_PX = (80.0, 64.0)
-SURVEY_CLASSES, SURVEY_VIEWS = 10, 22
 STEEPEST_DEG = 70.0
 MAX_KEPT = 3000  # objects, which take longer to build than to image
 
@@ -67,16 +65,6 @@ def seabed_objects(classes: int, seed: int) -> SimulatedEngine[Target]:
 
 def ships(classes: int, seed: int) -> SimulatedEngine[Target]:
     return SimulatedEngine(classes, seed, random_ship, _view_ship)
-
-
-def simulated_survey(
-    number: int, rng: Rng, views: int = SURVEY_VIEWS, steeper: float = 1.0
-) -> list[Example]:
-    """Views of new objects by one sensor: radar if `number` is even, and otherwise sonar."""
-    make = vehicles if number % 2 == 0 else seabed_objects
-    engine = replace(make(SURVEY_CLASSES, 10_000 + number), one_survey=True, steeper=steeper)
-    labels = np.repeat(range(SURVEY_CLASSES), views).tolist()
-    return [Example("", str(label), engine.view(label, rng)[0]) for label in labels]
 
 
 def _view_vehicle(target: Target, conditions: Conditions) -> View:

@@ -1,15 +1,34 @@
-"""Batches of whole surveys: new objects, several views of each, and one sensor for all."""
+"""Whole surveys: new objects, several views of each, and one sensor for all."""
+
+from dataclasses import replace
 
 import msgspec
 import numpy as np
 
 from echosight_runtime.arrays import FloatArray, Rng
 from echosight_runtime.errors import InputError
+from echosight_runtime.recognition.examples import Example
 from echosight_runtime.recognition.window import cut_window
 from echosight_train.ftl.mixture import Mixture
-from echosight_train.ftl.simulated import SimulatedEngine
+from echosight_train.ftl.simulated import SimulatedEngine, seabed_objects, vehicles
+from echosight_train.ftl.sketches import sketches
 
 CLASSES, VIEWS = 16, 12
+"""Of a survey that is trained on."""
+HELD_OUT_CLASSES, HELD_OUT_VIEWS = 10, 22
+
+
+def simulated_survey(
+    number: int, rng: Rng, views: int = HELD_OUT_VIEWS, steeper: float = 1.0
+) -> list[Example]:
+    """One that is never trained on: by radar if `number` is even, and otherwise by sonar.
+
+    `steeper` multiplies its usual look angle.
+    """
+    make = (vehicles, seabed_objects, vehicles, sketches)[number % 4]
+    engine = replace(make(HELD_OUT_CLASSES, 10_000 + number), one_survey=True, steeper=steeper)
+    labels = np.repeat(range(HELD_OUT_CLASSES), views).tolist()
+    return [Example("", str(label), engine.view(label, rng)[0]) for label in labels]
 
 
 class Surveys:
