@@ -6,7 +6,8 @@ from support import coherence, points
 from echosight_simulation import ground, motion, scenes, solids
 from echosight_simulation.imaging import Placement, Sensor, reflectivity, render
 from echosight_simulation.stripmap import Sonar, survey_strip
-from echosight_simulation.target import Target, coat
+from echosight_simulation.target import Target, buried, refitted
+from echosight_simulation.vehicles import coat, random_vehicle
 
 
 def test_bare_ground_has_rayleigh_amplitude(rng):
@@ -19,7 +20,7 @@ def test_a_shadow_is_as_long_as_geometry_says(rng, depression_deg):
     height_m, depth_m, pixel_m = 2.0, 1.0, 0.2
     wall = coat([solids.block([0, 0, 0], [4, depth_m, height_m], 0.1)], rng, 0, 0, 0.5)
     placed = Placement(Target(wall, np.zeros((0, 7), "f4"), 0.1), 80, 32, 0)
-    sensor = Sensor(pixel_m, depression_deg, noise=0)
+    sensor = Sensor(pixel_m, depression_deg, noise=0, penumbra_px=0)
     dark = reflectivity(np.ones((96, 64), "f4"), [placed], sensor, rng)[:, 32] == 0
     angle = np.radians(depression_deg)
     expected_px = (height_m / np.tan(angle) + depth_m) * np.cos(angle) / pixel_m
@@ -62,3 +63,30 @@ def test_backprojection_from_a_straight_track_puts_a_point_where_it_was():
 
 def test_smooth_fields_have_unit_variance(rng):
     assert ground.smooth_field((512, 512), 4, rng).std() == pytest.approx(1, abs=0.05)
+
+
+def test_reverberation_fades_behind_a_glint_and_holds_its_share_of_the_power(rng):
+    skin = np.array([[0, 0, 0, 0, 0, 1, 0, 0]], "f4")
+    glint = np.array([[0, 0, 0, 0, 1e3, 100, 0]], "f4")
+    placed = Placement(Target(skin, glint, 0.1, reverberation=0.5, ringing_m=1.0), 50, 4, 0)
+    ground, sensor = np.zeros((64, 8), "f4"), Sensor(pixel_m=0.2, noise=0)
+    power = np.mean([abs(reflectivity(ground, [placed], sensor, rng)) ** 2 for _ in range(900)], 0)
+    direct, haze = power[50, 4], power[49:25:-1, 4]
+    assert not power[51:].any()
+    assert haze[5:10].sum() / haze[:5].sum() == pytest.approx(np.exp(-1), rel=0.15)
+    assert haze.sum() / direct == pytest.approx(0.38, rel=0.15)  # 0.5, less the glint's own pixel
+
+
+def test_a_refit_turns_only_the_turret_and_burial_hides_what_is_low(rng):
+    tank = next(t for t in (random_vehicle(rng, "carrier") for _ in range(20)) if t.turret_m)
+    forward, deck = tank.turret_m
+    moved = max(
+        (refitted(tank, rng).skin for _ in range(8)), key=lambda s: abs(s - tank.skin).sum()
+    )
+    aloft = tank.skin[:, 2] > deck
+    assert np.array_equal(moved[~aloft], tank.skin[~aloft])
+    assert abs(moved[aloft, :2] - tank.skin[aloft, :2]).max() > 0.2
+    radii = [np.hypot(skin[aloft, 0] - forward, skin[aloft, 1]) for skin in (moved, tank.skin)]
+    assert radii[0] == pytest.approx(radii[1], abs=1e-4)
+    sunk = buried(tank, 0.5).skin[:, 2]
+    assert (sunk.min() >= 0, sunk.max()) == (True, pytest.approx(tank.skin[:, 2].max() / 2))

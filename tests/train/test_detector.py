@@ -8,14 +8,18 @@ from typer.testing import CliRunner
 
 from echosight import Chip, InputError
 from echosight.cli import app
+from echosight_runtime.detection.contrast import NO_DATA
 from echosight_runtime.detection.grid import decoded
 from echosight_runtime.detection.merging import Boxes
 from echosight_runtime.detection.pyramid import SIGHT_PX
+from echosight_train.detector.batches import SimulatedScenes
 from echosight_train.detector.boxed import BoxedScene, read_boxed
-from echosight_train.detector.crops import Picture, example
+from echosight_train.detector.crops import Picture, _tilted, example
 from echosight_train.detector.network import DenseFeatures, load_detector
+from echosight_train.detector.recipe import DetectorRecipe
 from echosight_train.detector.scoring import Ranking
 from echosight_train.muon import orthogonalised
+from echosight_train.schedule import Schedule
 
 
 def write_scenes(folder, rng, count=3):
@@ -124,3 +128,23 @@ def test_a_folder_without_annotations_is_refused(tmp_path):
     Image.new("L", (40, 40)).save(tmp_path / "a.png")
     with pytest.raises(InputError, match="no picture has annotations"):
         read_boxed(tmp_path)
+
+
+def test_a_tilted_crop_s_box_stays_on_its_oval(rng):
+    rows, columns = np.mgrid[:120, :160] + 0.5
+    oval = np.hypot((rows - 35) / 10, (columns - 110) / 30) < 1
+    roots, [box] = _tilted(np.where(oval, 9.0, 1.0), np.array([[80.0, 25, 140, 45]]), -0.35)
+    ys, xs = np.nonzero(roots > 5)
+    assert box == pytest.approx([xs.min(), ys.min(), xs.max() + 1, ys.max() + 1], abs=1.5)
+    assert roots[0, 0] == NO_DATA
+
+
+def test_loaders_that_take_turns_never_make_the_same_scene(rng):
+    recipe = DetectorRecipe(settling=Schedule(48, 4, 0.1), simulated={"sea": 1})
+    scenes = SimulatedScenes(recipe, 100, 48, 0, None)
+    scenes._picture = int
+    made = [
+        {scenes.draw(step / 48, rng) for step in range(loader, 48, 4) for _ in range(20)}
+        for loader in range(4)
+    ]
+    assert sum(map(len, made)) == len(set().union(*made)) > 80
