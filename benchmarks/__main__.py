@@ -20,7 +20,7 @@ USUAL = (
     "recognition",
     "detection",
 )
-LONG = ("endurance", "fuzz", "ablation", "sonar", "teaching", "threads", "topside")
+LONG = ("endurance", "fuzz", "ablation", "sonar", "teaching", "threads", "topside", "papers")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("sections", nargs="*", help=f"of {USUAL + LONG}; by default, all but {LONG}")
