@@ -94,12 +94,11 @@ class ResNet(nn.Module):
             stages.append(maps)
         return stages
 
-    def load_imagenet(self, source: str) -> None:
-        """Start from a timm model, in a file or on the Hugging Face hub, its colours summed."""
+    def load_imagenet(self, repository: str) -> None:
+        """Start from a timm model on the Hugging Face hub, its colours summed to one channel."""
         from huggingface_hub import hf_hub_download
         from safetensors.torch import load_file
 
-        is_file = source.endswith(".safetensors")
-        weights = load_file(source if is_file else hf_hub_download(source, "model.safetensors"))
+        weights = load_file(hf_hub_download(repository, "model.safetensors"))
         weights["conv1.weight"] = weights["conv1.weight"].sum(1, keepdim=True)
         self.load_state_dict({name: weights[name] for name in self.state_dict()})

@@ -68,11 +68,9 @@ class DetectorNetwork(nn.Module):
 
     def forward(self, contrast: Tensor) -> Tensor:
         """Returns (batch, rows / 8, columns / 8, 5), in single precision."""
-        return self.answers(self.features(contrast))
-
-    def answers(self, features: Tensor) -> Tensor:
-        with torch.autocast(features.device.type, enabled=False):
-            return self.head(features.permute(0, 2, 3, 1).float())
+        features = self.features(contrast).permute(0, 2, 3, 1)
+        with torch.autocast(contrast.device.type, enabled=False):
+            return self.head(features.float())
 
     def train(self, mode: bool = True) -> "DetectorNetwork":
         return super().train(mode and not self.fixed_statistics)

@@ -37,12 +37,9 @@ class DetectorRecipe(Settings, frozen=True):
     retouching: Annotated[float, Meta(ge=0, le=1)] = 0.55
     """The chance of each random change to a real scene's tones."""
     decoy_share: Annotated[float, Meta(ge=0, lt=1)] = 0.0
-    """The chance that a crop is aimed at a false alarm of the network that a stage starts from."""
+    """In the last stage, the chance that a crop is aimed at a false alarm made before it."""
     background_weight: Share = 1.0
     """What a false alarm costs, where a miss costs 1."""
-    imitated: str = ""
-    """A timm ResNet-18, in a file or on the Hugging Face hub, whose features are learned too."""
-    imitation_weight: Share = 0.5
     prior_odds: Share = 1.0
     """Multiplies the odds of every score, as objects are rarer in service than in validation."""
     validation_share: Annotated[float, Meta(gt=0, lt=1)] = 0.1

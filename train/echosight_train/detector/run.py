@@ -16,7 +16,6 @@ from echosight_runtime.errors import InputError
 from echosight_train.checkpoint import MODEL_FILE, Checkpoint
 from echosight_train.detector.batches import Batches, RealScenes, SimulatedScenes, Source
 from echosight_train.detector.boxed import BoxedScene, read_boxed
-from echosight_train.detector.imitation import Imitator
 from echosight_train.detector.loss import detection_loss
 from echosight_train.detector.network import DetectorNetwork, load_detector
 from echosight_train.detector.recipe import DetectorRecipe
@@ -49,19 +48,18 @@ def train_detector(recipe: DetectorRecipe, data: Path, folder: Path) -> Path:
     if recipe.start_from:
         network = load_detector(starting_point(recipe.start_from, "detector"))
     claim_folder(folder, recipe)
-    model = Imitator(network, recipe.imitated) if recipe.imitated else network
-    seconds, trained = 0.0, bool(recipe.start_from)
+    seconds = 0.0
     for stage, name in enumerate(("schedule", "settling")):
         if schedule := getattr(recipe, name):
-            earlier = deepcopy(network).search() if trained and recipe.decoy_share else None
+            is_last = name == "settling" or not recipe.settling
+            earlier = deepcopy(network).search() if is_last and recipe.decoy_share else None
             network.calibration.copy_(torch.tensor([1.0, 0.0]))
             seed, network.fixed_statistics = 2 * recipe.seed + stage, name == "settling"
             batches = _batches(recipe, [part for part, _ in splits], schedule, seed, earlier)
             # Weights that have yet to settle score too low to be compared with settled ones.
-            is_last = name == "settling" or not recipe.settling
             validate = partial(shortfall, held_out) if is_last else None
-            task = Task(model, batches, partial(_loss, recipe), validate, Muon)
-            seconds, trained = seconds + fit(task, schedule, seed, folder / name), True
+            task = Task(network, batches, partial(_loss, recipe), validate, Muon)
+            seconds += fit(task, schedule, seed, folder / name)
     if recipe.start_from and recipe.schedule and recipe.settling:
         start = load_detector(starting_point(recipe.start_from, "detector"))
         start.calibration.copy_(network.calibration)
@@ -92,9 +90,7 @@ def _batches(
 
 
 def _loss(recipe: DetectorRecipe, model: nn.Module, contrast: Tensor, *wanted: Tensor) -> Tensor:
-    answers, imitation = model(contrast) if recipe.imitated else (model(contrast), 0.0)
-    loss = detection_loss(answers, *wanted, background_weight=recipe.background_weight)
-    return loss + recipe.imitation_weight * imitation
+    return detection_loss(model(contrast), *wanted, background_weight=recipe.background_weight)
 
 
 def split(scenes: Scenes, share: float) -> tuple[Scenes, Scenes]:
@@ -105,9 +101,9 @@ def split(scenes: Scenes, share: float) -> tuple[Scenes, Scenes]:
     return [each for each, out in pairs if not out], [each for each, out in pairs if out]
 
 
-def shortfall(sets: Sequence[Scenes], model: nn.Module) -> float:
+def shortfall(sets: Sequence[Scenes], network: nn.Module) -> float:
     """1 less the average precision. A set counts by the root of its size, as its noise suggests."""
-    network = next(each for each in model.modules() if isinstance(each, DetectorNetwork))
+    assert isinstance(network, DetectorNetwork)
     rankings = [ranked(network.search(), scenes) for scenes in sets]
     weights = [each.objects**0.5 + 1e-9 for each in rankings]
     return 1 - float(np.average([each.average_precision for each in rankings], weights=weights))
