@@ -1,4 +1,4 @@
-"""What each part of the shipped extractor's recipe is worth, from short runs without it.
+"""What each part of the recipes behind `ftl-base` is worth, from short runs without it.
 
 Each row takes about three minutes of one core. Rows are scored on the `support` splits alone.
 """
@@ -44,7 +44,7 @@ def trained_and_scored(data: Path, folder: Path, name: str, recipe: FtlRecipe) -
 def measure(data: Path | None) -> Iterator[Row]:
     if data is None:
         return
-    teacher, pupil = (partial(shortened, name) for name in ("ftl-specialist", "ftl-shipped"))
+    teacher, pupil = (partial(shortened, name) for name in ("ftl-specialist", "ftl-base"))
     engines = ("vehicles", "seabed", "ships", "sketches", "restyled-glyphs", "glyphs")
     with TemporaryDirectory() as folder:
         recipes = {

@@ -91,11 +91,12 @@ def test_an_orthogonalised_matrix_has_singular_values_near_one():
     assert 0.6 < values.min() <= values.max() < 1.3
 
 
-@pytest.mark.parametrize("recipe", ["base", "hardened", "shipped", "finetune"])
+@pytest.mark.parametrize("recipe", ["base", "hardened", "strips", "shipped", "finetune"])
 def test_a_recipe_trains_and_a_finished_run_is_kept(recipe, tmp_path, rng):
     words = ["train", "detector", recipe, "--scenes", write_scenes(tmp_path / "scenes", rng)]
-    stage = "schedule" if recipe == "base" else "settling"
-    settings = ["validation_scenes=6", f"{stage}.steps=2", f"{stage}.batch=3"]
+    stages = {"base": ["schedule"], "shipped": ["schedule", "settling"]}.get(recipe, ["settling"])
+    settings = [f"{stage}.{each}" for stage in stages for each in ("steps=2", "batch=3")]
+    settings += ["validation_scenes=6"]
     settings += ["start_from=shipped"] * (recipe != "base")
     words += ["--out", tmp_path / "run", *(f"--set={each}" for each in settings)]
     heads = []

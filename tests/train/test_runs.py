@@ -49,7 +49,13 @@ def test_a_few_steps_of_every_extractor_and_judge_recipe(toy_data, tmp_path, nam
     own = {
         "ftl-generalist": [*FEW_FTL, "network.pretrained=''"],
         "ftl-specialist": [*FEW_FTL, *FEW_FLOWS, "network.pretrained=''"],
-        "ftl-shipped": [*FEW, *FEW_FLOWS, "finishing_windows=16", TEACHERS],
+        "ftl-base": [*FEW, *FEW_FLOWS, "finishing_windows=16", TEACHERS],
+        "ftl-shipped": [
+            "schedule.steps=1",
+            "finishing_windows=16",
+            "start_from=shipped",
+            "engines=[{kind='vehicles'}, {kind='patches', source='complex/land', share=9}]",
+        ],
         "ftl-finetune": [
             *FEW,
             "finishing_windows=16",
@@ -99,13 +105,13 @@ def test_a_pupil_comes_to_give_its_teachers_features(toy_data, tmp_path):
     steps = ["schedule.steps=60", "schedule.batch=32", "schedule.checkpoint_every=10"]
     lessons = [TEACHERS, "engines=[{kind='sketches'}]", "schedule.reuse=2"]
     small = ["network.channels=8", "network.joined_features=16", "finishing_windows=64"]
-    train_ftl(recipe("ftl-shipped", *steps, *lessons, *small), toy_data, tmp_path / "run")
+    train_ftl(recipe("ftl-base", *steps, *lessons, *small), toy_data, tmp_path / "run")
     # Unrelated unit vectors are 2 apart, in squared distance.
     assert logged(tmp_path / "run/generation-0", "loss")[-1] < 0.8
     with pytest.raises(echosight.InputError, match="window_px"):
-        train_ftl(recipe("ftl-shipped", *lessons, "network.window_px=32"), toy_data, tmp_path / "b")
+        train_ftl(recipe("ftl-base", *lessons, "network.window_px=32"), toy_data, tmp_path / "b")
     with pytest.raises(echosight.InputError, match="not both"):
-        recipe("ftl-shipped", "generations=1")
+        recipe("ftl-base", "generations=1")
 
 
 def test_the_papers_judge_learns_is_cross_validated_and_gates_the_same_loop(
@@ -215,6 +221,17 @@ def test_validation_holds_out_whole_regions(tmp_path, rng):
     )
     assert (len(training), len(validation)) == (9, 3)
     assert not {len(image) for image in training} & {len(image) for image in validation}
+
+
+def test_chips_of_bare_speckle_can_be_left_out(tmp_path, rng):
+    speckle = rng.normal(size=(10, 48, 48, 2)).astype("f4").view("c8")[..., 0]
+    speckle[::2, 20, 20] = 30
+    np.save(tmp_path / "chips.npy", speckle)
+    settings = ["chips=['chips.npy']", "range_direction=up", "validation_share=0.4"]
+    kept = split_by_region(recipe("dafi-finetune", *settings, "min_peak_db=17"), tmp_path)
+    assert sum(map(len, kept)) == 5
+    with pytest.raises(echosight.InputError, match="lower min_peak_db"):
+        split_by_region(recipe("dafi-finetune", *settings, "min_peak_db=60"), tmp_path)
 
 
 def test_labelled_pairs_come_from_a_table_and_its_mistakes_are_named(tmp_path, rng):

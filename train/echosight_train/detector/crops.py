@@ -67,7 +67,7 @@ def example(
 ) -> tuple[FloatArray, grid.Targets]:
     """The network's input, of `shape`, and what it should answer.
 
-    retouching: the chance of each change to the picture's tones.
+    retouching: the chance of each change to the picture's tones and tilt.
     """
     turned = rng.random() < 0.5
     # A scene's last rows and columns are padded, so crops often are too.

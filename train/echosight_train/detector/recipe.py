@@ -35,7 +35,7 @@ class DetectorRecipe(Settings, frozen=True):
     narrow_share: Annotated[float, Meta(ge=0, le=1)] = 0.0
     """The share of simulated seabeds and debris fields that are long, narrow strips."""
     retouching: Annotated[float, Meta(ge=0, le=1)] = 0.55
-    """The chance of each random change to a real scene's tones."""
+    """The chance of each random change to a real scene's tones and tilt."""
     decoy_share: Annotated[float, Meta(ge=0, lt=1)] = 0.0
     """In the last stage, the chance that a crop is aimed at a false alarm made before it."""
     background_weight: Share = 1.0
