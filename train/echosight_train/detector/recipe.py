@@ -52,6 +52,8 @@ class DetectorRecipe(Settings, frozen=True):
     seed: int = 0
     start_from: str = ""
     """A checkpoint to fine-tune, or `shipped`."""
+    must_improve: bool = True
+    """Whether that checkpoint is kept if both stages together do not beat it on held-out scenes."""
 
     def __post_init__(self) -> None:
         if unknown := sorted(set(self.simulated) - set(KINDS)):

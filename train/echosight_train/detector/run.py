@@ -60,7 +60,7 @@ def train_detector(recipe: DetectorRecipe, data: Path, folder: Path) -> Path:
             validate = partial(shortfall, held_out) if is_last else None
             task = Task(network, batches, partial(_loss, recipe), validate, Muon)
             seconds += fit(task, schedule, seed, folder / name)
-    if recipe.start_from and recipe.schedule and recipe.settling:
+    if recipe.start_from and recipe.schedule and recipe.settling and recipe.must_improve:
         start = load_detector(starting_point(recipe.start_from, "detector"))
         start.calibration.copy_(network.calibration)
         network = min(network, start, key=partial(shortfall, held_out))
