@@ -22,22 +22,22 @@ from echosight_runtime.detection.teaching.scenes import TaughtScene
 BUMPS = 192
 WHITENING_CELLS, WHITENING_FLOOR = 1600, 0.1
 SHARPNESS = 2.0  # e-folds by which a bump falls over the usual distance between two
-SCORE_RIDGE, BOX_RIDGE = 0.04, 0.8
+SCORE_RIDGE, BOX_RIDGE = 0.12, 2.0
 CAUTION = 16.0
 WRONG_LOGITS = 0.4
 """The ridge grows so many times where the usual taught scene is wrong by less than this."""
 OBJECT_LOGIT, BACKGROUND_LOGIT = 4.0, -2.6
 """A cell that is beyond these, on its own side, asks for no change."""
-BACKGROUND_WEIGHT, ALARM_WEIGHT = 0.3, 0.3
+BACKGROUND_WEIGHT, ALARM_WEIGHT = 0.3, 1.5
 """Of one cell, and what a false alarm adds. The cells of an object weigh about 1 together."""
-PART_WEIGHT = 0.07  # a part of a wreck looks like a wreck, and its box yields to the whole one's
+PART_WEIGHT = 0.3  # a part of a wreck looks like a wreck, and its box yields to the whole one's
 LOWEST_LOGIT = -8.0
 """Cells below this are left alone, to save time, unless taught objects were as faint."""
 GOOD_OVERLAP = 0.5
 ROBUST_LOGITS, ROBUST_CODE = 1.5, 0.15  # larger errors count in proportion, and not squared
 STEPS = 10
 FOLDS = 3
-LEAST_RISE, MAX_LIFT = 1.3, 1.5
+LEAST_RISE, MAX_LIFT = 1.6, 1.5
 """The logits by which objects of other scenes should rise, and the most that is added for it."""
 
 
