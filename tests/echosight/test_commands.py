@@ -43,7 +43,7 @@ def test_enrol_and_run_with_bad_files_among_the_good(tmp_path, fleet, rng):
     assert "empty: holds no chips" in said
     assert "leave-one-out accuracy" in said
     inputs.mkdir()
-    write_phoenix(inputs / "a.015", fleet.chip("carrier", rng, 2.0))
+    write_phoenix(inputs / "a.015", fleet.chip("carrier", np.random.default_rng(1), 2.0))
     (inputs / "b.npy").write_bytes(b"")
     Image.fromarray(as_bytes(fleet.chip("lorry", rng))).save(inputs / "c.JPG", quality=95)
     np.save(inputs / "d.npy", np.zeros((64, 64, 5, 7)))

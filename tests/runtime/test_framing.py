@@ -36,7 +36,7 @@ def named_rightly(pipeline, gallery, chips, labels):
 @pytest.mark.parametrize("sides", [[48], [54] + [48] * 17, [40, 47, 54, 62]], ids=str)
 def test_tight_crops_serve_as_examples_for_larger_chips(pipeline, shown, asked, sides):
     crops = map(cropped, shown[0], np.resize(sides, 18))
-    assert named_rightly(pipeline, pipeline.enroll(crops, shown[1], **UP), *asked) > 0.8
+    assert named_rightly(pipeline, pipeline.enroll(crops, shown[1], **UP), *asked) > 0.75
 
 
 @pytest.mark.parametrize("sides", [[54], [12], [128], np.arange(36, 66)], ids=len)

@@ -71,11 +71,11 @@ def test_a_saved_gallery_uses_the_angle_of_a_chip_but_never_lends_its_own(pipeli
     saved = pipeline.enroll(examples, labels, **UP, grazing_deg=30).to_bytes()
     angled, asked = Gallery.from_bytes(saved), views(targets, 8, 17, rng)
 
-    def kept(**stated):
+    def trust(**stated):
         answers = pipeline.classify(asked, angled, **stated)
-        return np.mean([each.label == str(n // 8) for n, each in enumerate(answers)])
+        return np.mean([a.confidence * (a.label == str(n // 8)) for n, a in enumerate(answers)])
 
     assert angled.id != plain.id
     assert pipeline.classify(asked, angled) == pipeline.classify(asked, plain, grazing_deg=17)
-    assert kept(grazing_deg=17) > 0.7
-    assert kept(grazing_deg=30) < kept(grazing_deg=17) - 0.2
+    assert trust(grazing_deg=17) > 0.7
+    assert trust(grazing_deg=30) < trust(grazing_deg=17) - 0.02

@@ -22,7 +22,7 @@ from echosight_runtime.detection.teaching.scenes import TaughtScene
 BUMPS = 192
 WHITENING_CELLS, WHITENING_FLOOR = 1600, 0.1
 SHARPNESS = 2.0  # e-folds by which a bump falls over the usual distance between two
-SCORE_RIDGE, BOX_RIDGE = 0.12, 2.0
+SCORE_RIDGE, BOX_RIDGE = 0.04, 2.0
 CAUTION = 16.0
 WRONG_LOGITS = 0.4
 """The ridge grows so many times where the usual taught scene is wrong by less than this."""
@@ -37,8 +37,10 @@ GOOD_OVERLAP = 0.5
 ROBUST_LOGITS, ROBUST_CODE = 1.5, 0.15  # larger errors count in proportion, and not squared
 STEPS = 10
 FOLDS = 3
-LEAST_RISE, MAX_LIFT = 1.6, 1.5
+LEAST_RISE, MAX_LIFT = 1.3, 1.5
 """The logits by which objects of other scenes should rise, and the most that is added for it."""
+TAUGHT_LOGIT = 1.0
+"""The usual taught object is lifted to this, however much background resembles it."""
 
 
 class Bumps(NamedTuple):
@@ -123,6 +125,7 @@ def fitted_head(cells: Cells, head: Head) -> CorrectedHead | None:
     codes = cells.answers[:, 1:] + inputs @ boxes
     scores = _score_weights(inputs, cells, codes, SCORE_RIDGE * caution)
     lift = LEAST_RISE / caution - _held_out_rise(inputs, cells, codes, SCORE_RIDGE * caution)
+    lift = max(lift, TAUGHT_LOGIT - _usual_object_logit(cells, inputs @ scores))
     on_objects = _ridge(inputs, np.ones(len(inputs)), cells.shares * cells.counts, SCORE_RIDGE)
     scores += np.float32(np.clip(lift, 0, MAX_LIFT)) * on_objects
     return CorrectedHead(head, bumps, axes @ np.c_[scores, boxes], lowest)
@@ -155,6 +158,11 @@ def _usual_error(cells: Cells) -> float:
     _, scenes = np.unique(cells.scenes, return_inverse=True)
     errors = np.bincount(scenes, objects * (-logits).clip(0) + alarms)
     return float(np.median(errors / np.maximum(np.bincount(scenes, objects), 0.5)))
+
+
+def _usual_object_logit(cells: Cells, changes: FloatArray) -> float:
+    central = cells.centrality > 0.8
+    return float(np.median((cells.answers[:, 0] + changes)[central])) if central.any() else np.inf
 
 
 def _ridge(
