@@ -1,7 +1,7 @@
 """What the detector is trained to minimise."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from echosight_runtime.detection.grid import OFFSET_PX, SIDE_PX
@@ -12,7 +12,8 @@ BOX_WEIGHT = 1.5
 
 
 def detection_loss(
-    answers: Tensor,
+    network: nn.Module,
+    contrast: Tensor,
     centrality: Tensor,
     codes: Tensor,
     shares: Tensor,
@@ -20,8 +21,9 @@ def detection_loss(
 ) -> Tensor:
     """A cell's score learns how central it is times how good its box is, so good boxes rank first.
 
-    That is the quality focal loss of Li et al. (2020). The next three are a batch of `Targets`.
+    That is the quality focal loss of Li et al. (2020). The arguments are a batch of `Targets`.
     """
+    answers = network(contrast)
     logits, on_object = answers[..., 0], centrality > 0
     guessed, true = answers[on_object][:, 1:], codes[on_object]
     overlap = _overlap(guessed, true)

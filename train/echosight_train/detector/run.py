@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 import torch
 from scipy import optimize
-from torch import Tensor, nn
+from torch import nn
 
 from echosight_runtime.detection.search import Search
 from echosight_runtime.errors import InputError
@@ -48,6 +48,7 @@ def train_detector(recipe: DetectorRecipe, data: Path, folder: Path) -> Path:
     if recipe.start_from:
         network = load_detector(starting_point(recipe.start_from, "detector"))
     claim_folder(folder, recipe)
+    loss = partial(detection_loss, background_weight=recipe.background_weight)
     seconds = 0.0
     for stage, name in enumerate(("schedule", "settling")):
         if schedule := getattr(recipe, name):
@@ -58,7 +59,7 @@ def train_detector(recipe: DetectorRecipe, data: Path, folder: Path) -> Path:
             batches = _batches(recipe, [part for part, _ in splits], schedule, seed, earlier)
             # Weights that have yet to settle score too low to be compared with settled ones.
             validate = partial(shortfall, held_out) if is_last else None
-            task = Task(network, batches, partial(_loss, recipe), validate, Muon)
+            task = Task(network, batches, loss, validate, Muon)
             seconds += fit(task, schedule, seed, folder / name)
     if recipe.start_from and recipe.schedule and recipe.settling and recipe.must_improve:
         start = load_detector(starting_point(recipe.start_from, "detector"))
@@ -87,10 +88,6 @@ def _batches(
         count = int(schedule.steps * schedule.batch * share / recipe.crops_a_scene) + 1
         sources.append((SimulatedScenes(recipe, count, schedule.steps, seed, earlier), simulated))
     return Batches(sources, recipe.decoy_share if earlier else 0.0)
-
-
-def _loss(recipe: DetectorRecipe, model: nn.Module, contrast: Tensor, *wanted: Tensor) -> Tensor:
-    return detection_loss(model(contrast), *wanted, background_weight=recipe.background_weight)
 
 
 def split(scenes: Scenes, share: float) -> tuple[Scenes, Scenes]:

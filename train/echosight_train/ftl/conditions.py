@@ -18,7 +18,7 @@ class Conditions:
         self._drift = self.one_of(DRIFTS)
 
     def one_of(self, values: Sequence[float]) -> float:
-        return values[self.survey.integers(len(values))]
+        return values[int(self.survey.integers(len(values)))]
 
     def holds(self, chance: float) -> bool:
         return self.survey.random() < chance

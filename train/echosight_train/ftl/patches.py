@@ -42,7 +42,7 @@ def patches(scenes: Sequence[FloatArray], classes: int, seed: int) -> SimulatedE
 
 def _striking_patch(scenes: Sequence[FloatArray], rng: Rng) -> Image.Image:
     """Of a few places, the one with the most contrast in its middle. Its speckle is smoothed."""
-    candidates = [_patch(scenes[rng.integers(len(scenes))], rng) for _ in range(CANDIDATES)]
+    candidates = [_patch(scenes[int(rng.integers(len(scenes)))], rng) for _ in range(CANDIDATES)]
     middle = (slice(PATCH_PX // 4, -PATCH_PX // 4),) * 2
     best = max(candidates, key=lambda each: float(ndimage.uniform_filter(each, 6)[middle].std()))
     tones = ndimage.gaussian_filter(best, rng.uniform(0.6, 1.5))
@@ -57,7 +57,7 @@ def _patch(scene: FloatArray, rng: Rng) -> FloatArray:
     top, left = (rng.integers(length - side + 1) for length in scene.shape)
     part = Image.fromarray(scene[top : top + side, left : left + side].astype(np.float32))
     patch = np.asarray(part.resize((PATCH_PX, PATCH_PX), Image.Resampling.BILINEAR))
-    return np.rot90(np.log(patch + 0.3 * patch.mean() + np.float32(1e-12)), rng.integers(4))
+    return np.rot90(np.log(patch + 0.3 * patch.mean() + np.float32(1e-12)), int(rng.integers(4)))
 
 
 def _view_patch(patch: Image.Image, conditions: Conditions) -> View:
