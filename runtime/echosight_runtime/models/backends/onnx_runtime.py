@@ -43,14 +43,12 @@ class OnnxRunner(Runner):
         # A small network's few buffers come sooner from malloc, whose code is already in the cache.
         options.enable_cpu_mem_arena = bool(network.stride)
         try:
-            session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+            self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         except Exception as error:  # onnxruntime's errors share no base class
             raise BackendError(f"{graph}: onnxruntime cannot load it ({error})") from error
-        # `Runner` has made the wrapper's checks, which take a tenth as long as a small network.
-        self._session = session._sess
 
     def _run(self, windows: FloatArray) -> FloatArray:
-        return self._session.run([OUTPUT], {INPUT: windows}, None)[0]
+        return self._session.run([OUTPUT], {INPUT: windows})[0]
 
     def _release(self) -> None:
         del self._session
