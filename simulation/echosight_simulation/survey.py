@@ -32,7 +32,7 @@ class Fleet:
     targets: dict[str, Target] = field(
         default_factory=lambda: {
             name: random_vehicle(np.random.default_rng(seed), kind)
-            for name, (kind, seed) in (CLASSES | {STRANGER: ("lorry", 15)}).items()
+            for name, (kind, seed) in (CLASSES | {STRANGER: ("lorry", 14)}).items()
         }
     )
 

@@ -31,9 +31,8 @@ def split_by_region(
         held_out = max(1, round(recipe.validation_share * len(regions))) if len(regions) > 1 else 0
         for rank, index in enumerate(rng.permutation(len(regions))):
             (validation if rank < held_out else training).extend(regions[index])
-    return _with_objects(training, recipe.min_peak_db), _with_objects(
-        validation, recipe.min_peak_db
-    )
+    peak_db = recipe.min_peak_db
+    return _with_objects(training, peak_db), _with_objects(validation, peak_db)
 
 
 def _with_objects(images: list[ComplexArray], min_peak_db: float) -> list[ComplexArray]:

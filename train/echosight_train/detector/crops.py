@@ -167,9 +167,8 @@ def _tilted(
     centres = ((boxes[:, :2] + boxes[:, 2:]) / 2 - middle) @ turn + middle
     sides = boxes[:, 2:] - boxes[:, :2]
     halves = np.sqrt(sides**2 @ turn**2) / 2 * sides.all(axis=1, keepdims=True)
-    return np.asarray(turned), np.hstack([centres - halves, centres + halves]).clip(
-        0, picture.size * 2
-    )
+    edges = np.hstack([centres - halves, centres + halves])
+    return np.asarray(turned), edges.clip(0, picture.size * 2)
 
 
 def _blank_a_margin(roots: FloatArray, boxes: FloatArray, rng: Rng) -> None:
