@@ -1,7 +1,6 @@
 """The pings and fixes that the mission log holds until they have become strips."""
 
 import time
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from echosight_runtime.daemon.database import StoreError
 from echosight_runtime.daemon.navigation import MAX_FIXES, NavigationHistory
 from echosight_runtime.daemon.ping_batch import PingBatch, PingsHeader
 from echosight_runtime.daemon.store import Store
-from echosight_runtime.daemon.submission import Ack
+from echosight_runtime.daemon.submission import Ack, checksum
 from echosight_runtime.errors import InputError
 from echosight_runtime.sonar.pings import Fix, Sonar
 from echosight_runtime.sonar.strips import Checkpoint
@@ -47,7 +46,7 @@ class StoredBatch(NamedTuple):
 
     def batch(self) -> PingBatch:
         with suppress(*_UNREADABLE):
-            if zlib.crc32(self.content) == self.checksum:
+            if checksum(self.content) == self.checksum:
                 kind = tuple[PingsHeader, bytes]
                 return PingBatch(*msgspec.msgpack.decode(self.content, type=kind))
         raise InputError("its pings were damaged in the mission log")
@@ -97,7 +96,7 @@ class PingStore:
             store.execute(query, MAX_REQUESTS)
             store.execute(
                 "INSERT INTO pings VALUES (NULL, ?, ?, ?, ?, ?)",
-                *(mission, name, count, zlib.crc32(content), content),
+                *(mission, name, count, checksum(content), content),
             )
             store.totals.pings_held += count
         return Ack("stored", name, mission=mission)

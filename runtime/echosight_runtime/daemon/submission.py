@@ -190,9 +190,9 @@ def _time_and_place(header: ChipHeader) -> tuple[object, ...]:
     return header.time, header.geometry and header.geometry.navigation, header.swath
 
 
-def checksum(pixels: bytes | memoryview) -> int:
+def checksum(content: bytes | memoryview) -> int:
     """The same as zlib's, which takes five times as long."""
-    return crc32.iso_hdlc(pixels)
+    return crc32.iso_hdlc(content)
 
 
 def pixel_bytes(rows: int, columns: int, dtype: PixelType) -> int:
