@@ -16,7 +16,7 @@ def train_detector(
     out: RunFolder,
     recipe: Annotated[
         str,
-        typer.Argument(help="A TOML file, or a shipped name: such as finetune or base."),
+        typer.Argument(help="A TOML file, or a shipped name, such as finetune or base."),
     ] = "finetune",
     data: Data = Path(),
     scenes: Annotated[list[Path] | None, typer.Option(help=f"{BOXED} May be repeated.")] = None,
